@@ -1,0 +1,1 @@
+//! The Berth service that makes each cluster match its bindings.

@@ -1,0 +1,1 @@
+//! The Berth service that mirrors a hub API server.

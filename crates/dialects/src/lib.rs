@@ -1,0 +1,1 @@
+//! Berth's and other systems' rule kinds: admission, translation and status.

@@ -1,0 +1,1 @@
+//! What Berth knows about each Kubernetes kind.

@@ -1,0 +1,1 @@
+//! Berth's words as types, and the reading of manifests.

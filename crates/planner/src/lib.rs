@@ -1,0 +1,1 @@
+//! Berth's pure planner: claim, place, divide, render, gate.

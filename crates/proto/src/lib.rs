@@ -1,0 +1,1 @@
+//! Berth's gRPC protocol and client.

@@ -1,0 +1,1 @@
+//! A local Berth fleet of real API servers.

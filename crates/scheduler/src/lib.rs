@@ -1,0 +1,1 @@
+//! The Berth service that turns intent into decisions and bindings.

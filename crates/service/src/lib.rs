@@ -1,0 +1,1 @@
+//! What every Berth service needs: settings, TLS, tokens, telemetry, probes and shutdown.

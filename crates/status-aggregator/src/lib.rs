@@ -1,0 +1,1 @@
+//! The Berth service that folds observations into status.

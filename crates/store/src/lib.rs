@@ -1,0 +1,1 @@
+//! Berth's Postgres feeds, contents and leases.
