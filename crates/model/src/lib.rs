@@ -1,1 +1,36 @@
-//! Berth's words as types, and the reading of manifests.
+//! Berth's words as types, and the reading of manifests. Nothing here does I/O.
+//!
+//! Types that are serialised are also Berth's stored format: add fields with defaults, and never change the meaning
+//! of one that exists.
+
+mod fault;
+mod hash;
+mod intent;
+mod key;
+mod observation;
+mod quantity;
+pub mod rules;
+mod selector;
+mod status;
+mod workload;
+
+pub use fault::Fault;
+pub use hash::{Content, ContentHash};
+pub use intent::{Intent, Object, Revision, Source};
+pub use key::{ClusterName, KeyError, ObjectKey, split_api_version};
+pub use observation::{
+    BindingHealth, ClusterFacts, ClusterState, CopyObservation, CopyState, Node, Observation, PendingRemoval,
+};
+pub use quantity::{Quantity, QuantityError, Resources};
+pub use selector::{LabelSelector, Labels, Operator, Requirement};
+pub use smol_str::SmolStr;
+pub use status::{Condition, CopyStatus, Status, Truth};
+pub use workload::{
+    Binding, Claim, Decision, Failure, Item, PodShape, Reason, ReasonGroup, Reasons, Removal, Rendering, Role, Share,
+    Subject, Target, Verdict, Workload, WorkloadId,
+};
+
+/// Keeps stored records small, for use with `skip_serializing_if`.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,1 +1,18 @@
-//! Berth's gRPC protocol and client.
+//! Berth's gRPC protocol: the generated code, conversions to and from the model, and a client.
+
+mod client;
+mod delivery;
+mod objects;
+mod observation;
+
+pub use client::{Channel, Client, ConnectError, Connection, MESSAGE_LIMIT};
+pub use delivery::Bound;
+pub use objects::{key_of, parse_json, refusal, violations};
+
+/// The messages and services of the package `berth.v1`.
+pub mod v1 {
+    tonic::include_proto!("berth.v1");
+}
+
+/// The encoded descriptors, for reflection.
+pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");

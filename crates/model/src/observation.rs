@@ -1,0 +1,182 @@
+//! What clusters really hold and offer.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use smol_str::SmolStr;
+
+use crate::{
+    ContentHash, Labels, ObjectKey, Quantity, Resources, Revision, Truth, is_default,
+    rules::{CarriedState, Taint},
+};
+
+/// What one cluster holds of one workload.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Observation {
+    /// The revision of the binding that this was judged against.
+    pub revision: Revision,
+    /// One for each item of the binding.
+    pub copies: Vec<CopyObservation>,
+    /// The binding's removals that are not done yet.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub removals: Vec<PendingRemoval>,
+    /// What was left on the cluster although its removal was asked for, and why. These removals count as done.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub spared: Vec<PendingRemoval>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct CopyObservation {
+    pub key: ObjectKey,
+    /// [`Item::stamp`](crate::Item::stamp) of the item that this was judged against.
+    pub stamp: ContentHash,
+    pub state: CopyState,
+    /// Why it is not applied, or not healthy.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// It is applied, and the cluster's controller has seen that version.
+    #[serde(skip_serializing_if = "is_default")]
+    pub current: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub healthy: bool,
+    /// Since when it has been unhealthy without a break.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unhealthy_since: Option<Timestamp>,
+    /// Available replicas, for kinds that count them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub available: Option<u32>,
+    /// For each of its pods that fits no node, since when. Oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unschedulable: Vec<Timestamp>,
+    /// The [`Item::run`](crate::Item::run) that has finished here. The status then outlives the copy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finished: Option<SmolStr>,
+    /// Its status, without timestamps that change while nothing else does. `None` when there is no copy, or no status.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<Value>,
+    /// The copy's own status disagrees with its Pods, so `status` was counted from them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stale_status: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CopyState {
+    Applied,
+    /// Not written yet: it waits for an earlier item, or for a deletion to end.
+    #[default]
+    Waiting,
+    /// The cluster refused it.
+    Failed,
+    /// The cluster has an object of that name that is not Berth's.
+    Conflict,
+    /// It differs from the binding, which is suspended.
+    Suspended,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PendingRemoval {
+    pub key: ObjectKey,
+    pub message: String,
+}
+
+/// As much of an [`Observation`] as the scheduler needs.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BindingHealth {
+    pub revision: Revision,
+    /// Every copy is applied and healthy.
+    pub healthy: bool,
+    pub unhealthy_since: Option<Timestamp>,
+    /// The rest are of the main object.
+    pub available: Option<u32>,
+    pub unschedulable: Vec<Timestamp>,
+    pub finished: bool,
+    /// No removal is pending.
+    pub removed: bool,
+    /// The values that the placement's `carryState` names, by label.
+    pub carried: Labels,
+}
+
+impl Observation {
+    pub fn copy(&self, key: &ObjectKey) -> Option<&CopyObservation> {
+        self.copies.iter().find(|copy| copy.key == *key)
+    }
+
+    pub fn health(&self, main: &ObjectKey, carry: &[CarriedState]) -> BindingHealth {
+        let main = self.copy(main);
+        let carried = |state: &CarriedState| {
+            let value = main?.status.as_ref()?.pointer(&state.path)?;
+            Some((state.label.clone(), value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
+        };
+        BindingHealth {
+            revision: self.revision,
+            healthy: self.copies.iter().all(|copy| copy.state == CopyState::Applied && copy.healthy),
+            unhealthy_since: self.copies.iter().filter_map(|copy| copy.unhealthy_since).min(),
+            available: main.and_then(|copy| copy.available),
+            unschedulable: main.map(|copy| copy.unschedulable.clone()).unwrap_or_default(),
+            finished: main.is_some_and(|copy| copy.finished.is_some()),
+            removed: self.removals.is_empty(),
+            carried: carry.iter().filter_map(carried).collect(),
+        }
+    }
+}
+
+/// What binding-sync last learned of a cluster itself. While it is unreachable, the rest keeps its last value.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ClusterFacts {
+    /// Why it cannot be used, when it cannot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trouble: Option<String>,
+    /// It answered, even if only to refuse.
+    pub reachable: bool,
+    pub version: String,
+    /// Each is `apiVersion/Kind`.
+    pub served: Arc<BTreeSet<SmolStr>>,
+    /// The nodes that are ready and not cordoned, by name.
+    pub nodes: Arc<Vec<Node>>,
+    /// Managed objects that no binding explains: the first hundred, and how many there are.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub strays: Vec<ObjectKey>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stray_count: u32,
+}
+
+/// Each amount counts pod slots too, as `pods`. Finished pods are not counted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Node {
+    pub name: SmolStr,
+    pub labels: Labels,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub taints: Vec<Taint>,
+    pub allocatable: Resources,
+    /// The requests of its pods that Berth has not reserved room for.
+    #[serde(skip_serializing_if = "Resources::is_empty")]
+    pub foreign: Resources,
+    /// The requests of its pods that are replicas of Berth's workloads.
+    #[serde(skip_serializing_if = "Resources::is_empty")]
+    pub managed: Resources,
+}
+
+/// A cluster as the status-aggregator tells the scheduler of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClusterState {
+    /// False when it answers but cannot be used; unknown when it is silent.
+    pub ready: Truth,
+    /// When `ready` last changed.
+    pub since: Timestamp,
+    /// What taint rules have added. The taints that follow from `ready` are not listed.
+    pub taints: Vec<Taint>,
+    pub served: Arc<BTreeSet<SmolStr>>,
+    pub nodes: Arc<Vec<Node>>,
+    /// What was measured: `node-count`, and `allocatable-` and `available-` `cpu`, `memory` and `pods`.
+    pub properties: BTreeMap<SmolStr, Quantity>,
+}

@@ -1,0 +1,51 @@
+//! The native rule kinds. Every dialect is translated into these, and nothing downstream knows which one a rule came from.
+//!
+//! Doc comments here become the descriptions in the hub's CRDs.
+
+mod cluster;
+mod kind_rule;
+mod overrides;
+mod placement;
+mod quota;
+mod reschedule;
+mod select;
+
+use std::sync::Arc;
+
+pub use cluster::{
+    ClusterRule, ClusterSpec, ConditionOperator, ConditionTest, Taint, TaintEffect, TaintRuleSpec, Toleration,
+    TolerationOperator,
+};
+pub use kind_rule::{FoldRule, FoldWith, KindRuleSpec};
+pub use overrides::{
+    ContainerEdit, Edit, EditOperation, EmbeddedEdit, EmbeddedFormat, ImageComponent, ImageEdit, MapEdit, OverrideRule,
+    OverrideSpec, PatchOperation,
+};
+pub use placement::{
+    Activation, CarriedState, ClaimSpec, ClusterGroup, Dependencies, Eligibility, Existing, Failover, Move, MoveOrder,
+    NamespaceMode, Omit, PeerGroup, Pick, PlacementSpec, Preference, Prune, RankKey, Release, ReleaseMode, Replicas,
+    Shortfall, SortOrder, Spread, StatusMode, Suspend, Tier, Weight,
+};
+pub use quota::{ClusterQuota, QuotaSpec};
+pub use reschedule::{RescheduleSpec, WorkloadReference};
+pub use select::{ClusterSelector, Comparison, ObjectSelector, PropertyTest};
+
+pub const GROUP: &str = "berth.dev";
+pub const API_VERSION: &str = "berth.dev/v1alpha1";
+
+/// What a rule object says, in native terms. Its name and scope are in its key.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Rule {
+    Cluster(Arc<ClusterRule>),
+    Placement(Arc<PlacementSpec>),
+    Override(Arc<OverrideSpec>),
+    Kind(Arc<KindRuleSpec>),
+    Quota(Arc<QuotaSpec>),
+    Reschedule(Arc<RescheduleSpec>),
+    Taint(Arc<TaintRuleSpec>),
+}
+
+/// The value of a choice that takes no settings, written `{}`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Empty {}

@@ -1,0 +1,296 @@
+//! What the scheduler stores for a workload: where it should end up, and what each cluster should hold now.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use crate::{
+    ClusterName, ContentHash, ObjectKey, Requirement, Resources, Revision, is_default,
+    rules::{Existing, PlacementSpec, Prune, StatusMode, Toleration},
+};
+
+/// A workload is named for its main object.
+pub type WorkloadId = ObjectKey;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Workload {
+    pub subject: Subject,
+    pub claim: Claim,
+    pub decision: Decision,
+    pub bindings: BTreeMap<ClusterName, Binding>,
+    /// Exactly the renderings that the decision's targets and the bindings name.
+    pub renderings: BTreeMap<ContentHash, Arc<Rendering>>,
+}
+
+/// The main object, as it was last planned.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Subject {
+    pub uid: SmolStr,
+    pub generation: i64,
+    pub manifest: ContentHash,
+    /// `None` for a kind without replicas.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<u32>,
+    /// What each replica takes from a cluster's room.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod: Option<Arc<PodShape>>,
+    /// The object is gone, and the workload lasts only until its copies are.
+    #[serde(skip_serializing_if = "is_default")]
+    pub deleted: bool,
+}
+
+/// The placement that holds a workload.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Claim {
+    pub placement: ObjectKey,
+    /// The placement's generation when the workload was last planned.
+    pub generation: i64,
+    /// The rules in force. They lag the placement under lazy activation, and outlast it once released.
+    pub spec: Arc<PlacementSpec>,
+    /// The placement was deleted or no longer selects the object, and no other does.
+    #[serde(skip_serializing_if = "is_default")]
+    pub released: bool,
+}
+
+/// Where a workload should end up, and why.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Decision {
+    /// Rises only when the clusters or their replica counts change.
+    pub number: u64,
+    pub decided: Timestamp,
+    pub targets: BTreeMap<ClusterName, Target>,
+    /// The group of clusters in use; empty for an unnamed first group.
+    #[serde(skip_serializing_if = "is_default")]
+    pub group: SmolStr,
+    /// Why the latest attempt failed. The targets are then those of the last one that did not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+    pub reasons: Reasons,
+    /// How the copies' counters fold into the object's status.
+    pub fold: StatusMode,
+    /// The UIDs of the `Reschedule` requests that have been carried out and still exist.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rescheduled: Vec<SmolStr>,
+}
+
+/// One cluster of a decision.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Target {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<u32>,
+    /// `None` when rendering failed: the cluster then keeps its last good copy, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rendering: Option<ContentHash>,
+    /// Why rendering failed, naming the override and the patch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// A cluster and its replicas, before anything is rendered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Share {
+    pub cluster: ClusterName,
+    pub replicas: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    pub verdict: Verdict,
+    /// Says which rule ruled out how many clusters.
+    pub message: String,
+}
+
+/// The reason of a `Scheduled` condition that is false.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Verdict {
+    NoClusterFit,
+    Unschedulable,
+    QuotaExceeded,
+    /// Something that the placement waits for is missing, or the object cannot be read by its kind's rule.
+    Blocked,
+}
+
+/// Why each cluster was picked or not. The most common reason is not spelled out cluster by cluster.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Reasons {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<ReasonGroup>,
+    /// Holds for every cluster that no group names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub otherwise: Option<Reason>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReasonGroup {
+    pub reason: Reason,
+    pub clusters: Vec<ClusterName>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Reason {
+    Picked,
+    /// It already held a copy, and was not judged again.
+    Kept,
+    NotSelected,
+    /// The key of the taint.
+    Tainted(SmolStr),
+    /// The `apiVersion` and kind that it lacks.
+    NotServed(SmolStr),
+    Evicted,
+    NoPeer,
+    HoldsPeer,
+    /// The field or label that it would be spread by.
+    NoSpreadValue(SmolStr),
+    Outranked,
+    NoRoom,
+    /// It was eligible, but its share of the replicas is zero.
+    NoShare,
+    /// It was eligible, but the placement as a whole could not be met.
+    Unmet,
+}
+
+impl Reasons {
+    pub fn of(&self, cluster: &str) -> Option<&Reason> {
+        let named = self.groups.iter().find(|group| group.clusters.iter().any(|name| name == cluster));
+        named.map(|group| &group.reason).or(self.otherwise.as_ref())
+    }
+}
+
+impl std::fmt::Display for Reason {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Picked => f.write_str("picked"),
+            Self::Kept => f.write_str("already holds a copy"),
+            Self::NotSelected => f.write_str("not matched by the cluster selector"),
+            Self::Tainted(key) => write!(f, "has the untolerated taint {key}"),
+            Self::NotServed(kind) => write!(f, "does not serve {kind}"),
+            Self::Evicted => f.write_str("is being evicted from"),
+            Self::NoPeer => f.write_str("holds no workload to colocate with"),
+            Self::HoldsPeer => f.write_str("holds a workload to be kept apart from"),
+            Self::NoSpreadValue(by) => write!(f, "has no {by} to spread by"),
+            Self::Outranked => f.write_str("ranked below the picked clusters"),
+            Self::NoRoom => f.write_str("has no room"),
+            Self::NoShare => f.write_str("gets no replica"),
+            Self::Unmet => f.write_str("eligible, but the placement cannot be met"),
+        }
+    }
+}
+
+/// What one replica needs of a node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PodShape {
+    /// Without the pod slot, which every replica takes.
+    #[serde(skip_serializing_if = "Resources::is_empty")]
+    pub requests: Resources,
+    /// Only quotas count these.
+    #[serde(skip_serializing_if = "Resources::is_empty")]
+    pub limits: Resources,
+    /// The node selector and required affinity together: a node must meet every requirement of any one term. With no
+    /// terms any node will do. The key `metadata.name` tests the node's name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub node_terms: Vec<Vec<Requirement>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tolerations: Vec<Toleration>,
+}
+
+/// What one cluster should hold of one workload now.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Binding {
+    /// The revision at which anything here last changed. The planner sets it to zero on a change, and the store gives
+    /// it the revision of the commit.
+    pub revision: Revision,
+    /// `None` once the workload is leaving and only removals remain.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rendering: Option<ContentHash>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<u32>,
+    /// The only thing that deletes from a cluster. Each stays until it is observed done.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub removals: Vec<Removal>,
+    /// Nothing is created, updated, repaired or deleted, but the copies are still observed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub suspended: bool,
+}
+
+/// A workload's objects as one cluster gets them, in the order in which they are applied.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Rendering {
+    pub items: Vec<Item>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Item {
+    pub key: ObjectKey,
+    pub api_version: SmolStr,
+    /// The manifest, pruned and overridden, without Berth's marks.
+    pub content: ContentHash,
+    /// A JSON pointer at which the binding's replica count is set. The content lacks that field, so that clusters with
+    /// different shares have the same content.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas_path: Option<SmolStr>,
+    /// The content that holds the `KindRuleSpec` of a custom kind.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<ContentHash>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub role: Role,
+    #[serde(skip_serializing_if = "is_default")]
+    pub existing: Existing,
+    /// The object's UID in the intent, for kinds that run once. A finished copy is not made again for the same UID.
+    #[serde(skip_serializing_if = "is_default")]
+    pub run: SmolStr,
+}
+
+/// Why a workload wants an object. When several want the same object on a cluster, the greatest role gives its content.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Role {
+    /// A namespace that is created if absent, is never a conflict, and is never deleted.
+    Ensured,
+    /// Something that the main object needs or that points at it, as of this intent revision.
+    Dependency(Revision),
+    #[default]
+    Main,
+}
+
+impl Item {
+    /// The hash that a copy of this item is stamped with.
+    pub fn stamp(&self, replicas: Option<u32>) -> ContentHash {
+        match replicas.filter(|_| self.replicas_path.is_some()) {
+            Some(count) => ContentHash::of_bytes(&[&self.content.0[..], &count.to_be_bytes()].concat()),
+            None => self.content,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Removal {
+    pub key: ObjectKey,
+    pub api_version: SmolStr,
+    pub prune: Prune,
+}
+
+impl Workload {
+    /// The items of a target's or a binding's rendering.
+    pub fn items(&self, rendering: Option<ContentHash>) -> &[Item] {
+        rendering.and_then(|hash| self.renderings.get(&hash)).map_or(&[], |rendering| &rendering.items)
+    }
+
+    /// Gives the bindings that changed in a commit the revision of that commit.
+    pub fn committed(&mut self, revision: Revision) {
+        for binding in self.bindings.values_mut().filter(|binding| binding.revision == 0) {
+            binding.revision = revision;
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Connecting to a Berth service over TLS, with a token.
+
+use std::time::Duration;
+
+use tonic::{
+    Request, Status,
+    metadata::AsciiMetadataValue,
+    service::{Interceptor, interceptor::InterceptedService},
+    transport::{Certificate, ClientTlsConfig, Endpoint},
+};
+
+use crate::v1::{
+    berth_client::BerthClient, mirror_client::MirrorClient, scheduler_client::SchedulerClient,
+    status_aggregator_client::StatusAggregatorClient,
+};
+
+/// The largest message: a full Apply, with room for its framing.
+pub const MESSAGE_LIMIT: usize = 260 << 20;
+
+pub type Channel = InterceptedService<tonic::transport::Channel, Bearer>;
+
+/// A client of the public API.
+pub type Client = BerthClient<Channel>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("{0:?} is not an https:// URL")]
+    Url(String),
+    #[error("the token has characters that a token cannot have")]
+    Token,
+    #[error("the CA certificate cannot be used")]
+    Tls(#[source] tonic::transport::Error),
+}
+
+#[derive(Clone)]
+pub struct Bearer(AsciiMetadataValue);
+
+impl Interceptor for Bearer {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        request.metadata_mut().insert("authorization", self.0.clone());
+        Ok(request)
+    }
+}
+
+/// A connection that is made on first use, and made again when it breaks. Clones share it.
+#[derive(Clone)]
+pub struct Connection(Channel);
+
+impl Connection {
+    /// `ca` is PEM. Must be called inside a Tokio runtime.
+    pub fn new(url: &str, ca: &[u8], token: &str) -> Result<Self, ConnectError> {
+        let endpoint = Endpoint::from_shared(url.to_owned())
+            .ok()
+            .filter(|endpoint| endpoint.uri().scheme_str() == Some("https"))
+            .ok_or_else(|| ConnectError::Url(url.to_owned()))?
+            .tls_config(
+                ClientTlsConfig::new().ca_certificate(Certificate::from_pem(ca)).timeout(Duration::from_secs(5)),
+            )
+            .map_err(ConnectError::Tls)?
+            .connect_timeout(Duration::from_secs(5))
+            // Without pings a black-holed stream would look like a quiet one for ever.
+            .http2_keep_alive_interval(Duration::from_secs(10))
+            .keep_alive_timeout(Duration::from_secs(10))
+            .http2_adaptive_window(true);
+        let mut header: AsciiMetadataValue =
+            format!("Bearer {}", token.trim()).parse().map_err(|_| ConnectError::Token)?;
+        header.set_sensitive(true);
+        Ok(Self(InterceptedService::new(endpoint.connect_lazy(), Bearer(header))))
+    }
+
+    pub fn berth(&self) -> Client {
+        BerthClient::new(self.0.clone()).max_decoding_message_size(MESSAGE_LIMIT)
+    }
+
+    pub fn mirror(&self) -> MirrorClient<Channel> {
+        MirrorClient::new(self.0.clone()).max_decoding_message_size(MESSAGE_LIMIT)
+    }
+
+    pub fn scheduler(&self) -> SchedulerClient<Channel> {
+        SchedulerClient::new(self.0.clone()).max_decoding_message_size(MESSAGE_LIMIT)
+    }
+
+    pub fn aggregator(&self) -> StatusAggregatorClient<Channel> {
+        StatusAggregatorClient::new(self.0.clone()).max_decoding_message_size(MESSAGE_LIMIT)
+    }
+}

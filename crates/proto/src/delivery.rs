@@ -1,0 +1,112 @@
+//! Bindings, to and from their messages.
+
+use berth_model::{
+    Binding, ContentHash, Fault, Item, Removal, Revision, Role, Workload, WorkloadId,
+    rules::{Existing, Prune},
+};
+
+use crate::{key_of, refusal, v1};
+
+/// A binding with its items, as binding-sync gets it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Bound {
+    pub workload: WorkloadId,
+    pub revision: Revision,
+    pub replicas: Option<u32>,
+    pub items: Vec<Item>,
+    pub removals: Vec<Removal>,
+    pub suspended: bool,
+}
+
+impl Bound {
+    pub fn new(id: &WorkloadId, workload: &Workload, binding: &Binding) -> Self {
+        Self {
+            workload: id.clone(),
+            revision: binding.revision,
+            replicas: binding.replicas,
+            items: workload.items(binding.rendering).to_vec(),
+            removals: binding.removals.clone(),
+            suspended: binding.suspended,
+        }
+    }
+}
+
+impl From<Bound> for v1::Binding {
+    fn from(bound: Bound) -> Self {
+        let removal = |removal: Removal| v1::Removal {
+            key: Some((&removal.key).into()),
+            api_version: removal.api_version.into(),
+            orphan: removal.prune == Prune::Orphan,
+        };
+        Self {
+            workload: Some((&bound.workload).into()),
+            revision: bound.revision,
+            replicas: bound.replicas,
+            items: bound.items.into_iter().map(Into::into).collect(),
+            removals: bound.removals.into_iter().map(removal).collect(),
+            suspended: bound.suspended,
+        }
+    }
+}
+
+impl TryFrom<v1::Binding> for Bound {
+    type Error = tonic::Status;
+
+    fn try_from(binding: v1::Binding) -> Result<Self, tonic::Status> {
+        let removal = |removal: v1::Removal| {
+            let prune = if removal.orphan { Prune::Orphan } else { Prune::Delete };
+            key_of(removal.key.as_ref()).map(|key| Removal { key, api_version: removal.api_version.into(), prune })
+        };
+        Ok(Self {
+            workload: key_of(binding.workload.as_ref())?,
+            revision: binding.revision,
+            replicas: binding.replicas,
+            items: binding.items.into_iter().map(Item::try_from).collect::<Result<_, _>>()?,
+            removals: binding.removals.into_iter().map(removal).collect::<Result<_, _>>()?,
+            suspended: binding.suspended,
+        })
+    }
+}
+
+impl From<Item> for v1::Item {
+    fn from(item: Item) -> Self {
+        let (role, edited) = match item.role {
+            Role::Main => (v1::item::Role::Main, 0),
+            Role::Dependency(edited) => (v1::item::Role::Dependency, edited),
+            Role::Ensured => (v1::item::Role::Ensured, 0),
+        };
+        Self {
+            key: Some((&item.key).into()),
+            api_version: item.api_version.into(),
+            content: item.content.0.into(),
+            replicas_path: item.replicas_path.map(Into::into),
+            rule: item.rule.map(|rule| rule.0.into()),
+            role: role.into(),
+            edited,
+            adopt: item.existing == Existing::Adopt,
+            run: item.run.into(),
+        }
+    }
+}
+
+impl TryFrom<v1::Item> for Item {
+    type Error = tonic::Status;
+
+    fn try_from(item: v1::Item) -> Result<Self, tonic::Status> {
+        let hash = |bytes: &[u8]| ContentHash::try_from(bytes).map_err(|_| refusal(&[Fault::new("item", "bad hash")]));
+        Ok(Self {
+            role: match item.role() {
+                v1::item::Role::Main => Role::Main,
+                v1::item::Role::Dependency => Role::Dependency(item.edited),
+                v1::item::Role::Ensured => Role::Ensured,
+            },
+            key: key_of(item.key.as_ref())?,
+            api_version: item.api_version.into(),
+            content: hash(&item.content)?,
+            replicas_path: item.replicas_path.map(Into::into),
+            rule: item.rule.as_deref().map(hash).transpose()?,
+            existing: if item.adopt { Existing::Adopt } else { Existing::Refuse },
+            run: item.run.into(),
+        })
+    }
+}
