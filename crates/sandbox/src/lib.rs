@@ -1,1 +1,27 @@
-//! A local Berth fleet of real API servers.
+//! A local Berth fleet of real programs, for `berth up` and for tests.
+//!
+//! [`Postgres`] and [`Cluster`] run alone; [`Fleet`] runs them together with Berth's services. Each fetches the
+//! programs it needs, restarts a [`Process`] that dies, and leaves none behind when it is dropped or its owner is killed.
+
+mod cluster;
+mod credentials;
+mod fleet;
+mod launch;
+mod postgres;
+mod process;
+mod run_dir;
+#[cfg(test)]
+mod tests;
+mod tools;
+
+pub use cluster::{Cluster, Role};
+pub use fleet::{Fleet, Options};
+pub use postgres::Postgres;
+pub use process::Process;
+pub use tools::Tool;
+
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the provider that kube and sqlx bring")]
+fn install_crypto() {
+    // Fails only when a provider is installed already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}

@@ -1,0 +1,57 @@
+//! Makes the sandbox's members known to Berth, by the same steps that a user would take.
+
+use anyhow::{Context, Result};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, PostParams};
+use kube::{Api, Client};
+use serde_json::json;
+
+use super::Fleet;
+use crate::cluster::Cluster;
+
+/// What a full member claims to be, so that placements have something to choose by.
+#[derive(Clone, Copy)]
+pub(super) struct Profile {
+    env: &'static str,
+    provider: &'static str,
+    region: &'static str,
+}
+
+/// Members take these in turn.
+pub(super) const PROFILES: [Profile; 3] = [
+    Profile { env: "prod", provider: "aws", region: "us-east" },
+    Profile { env: "prod", provider: "gcp", region: "us-west" },
+    Profile { env: "staging", provider: "aws", region: "eu-west" },
+];
+
+/// Registers a member, hands Berth its credentials, and waits until Berth calls it ready.
+pub(super) async fn join(fleet: &Fleet, member: &Cluster, profile: Option<Profile>) -> Result<()> {
+    let name = member.name();
+    let kubeconfig = member.kubeconfig().to_str().context("the run directory's path is not UTF-8")?;
+    let mut join = vec!["cluster", "join", name, "--kubeconfig", kubeconfig];
+    let label = profile.map(|profile| format!("env={}", profile.env));
+    if let Some(hub) = &fleet.hub {
+        let client = hub.client();
+        fleet.process("bridge").until("install the Cluster kind", || register(&client, name, profile)).await?;
+        join.push("--credentials-only");
+    } else if let (Some(profile), Some(label)) = (profile, &label) {
+        join.extend(["--label", label, "--provider", profile.provider, "--region", profile.region]);
+    }
+    fleet.berth(&join).await.with_context(|| format!("cannot join {name}"))?;
+    let wait = ["wait", "--for", "ready", &format!("cluster/{name}"), "--timeout", "120s"];
+    fleet.berth(&wait).await.with_context(|| format!("{name} did not become ready"))?;
+    Ok(())
+}
+
+/// Creates the member's `Cluster` on the hub. One from an earlier run stays as the user left it.
+async fn register(hub: &Client, name: &str, profile: Option<Profile>) -> Result<()> {
+    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("berth.dev", "v1alpha1", "Cluster"));
+    let mut cluster = DynamicObject::new(name, &kind).data(json!({"spec": {}}));
+    if let Some(Profile { env, provider, region }) = profile {
+        cluster.metadata.labels = Some([("env".into(), env.into())].into());
+        cluster.data = json!({"spec": {"provider": provider, "region": region}});
+    }
+    match Api::<DynamicObject>::all_with(hub.clone(), &kind).create(&PostParams::default(), &cluster).await {
+        Err(kube::Error::Api(status)) if status.code == 409 => Ok(()),
+        outcome => Ok(outcome.map(drop)?),
+    }
+}

@@ -1,0 +1,201 @@
+//! The whole system on one machine: Postgres, the services, a hub and members.
+
+mod cli_config;
+mod membership;
+mod services;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures::future::try_join_all;
+
+use self::services::{Service, Wiring};
+use crate::cluster::{Cluster, Etcd, Role};
+use crate::credentials::Credentials;
+use crate::launch::{Launch, output};
+use crate::postgres::Postgres;
+use crate::process::Process;
+use crate::run_dir::RunDir;
+
+/// What to start.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The `berth` executable.
+    pub berth: PathBuf,
+    /// Where data is kept between runs. Without it, a temporary folder that is removed on drop.
+    pub dir: Option<PathBuf>,
+    pub members: usize,
+    /// Members without workload controllers, nodes or labels.
+    pub bare: bool,
+    /// Whether to run a hub and the bridge. Without them, members are registered through the API.
+    pub hub: bool,
+    /// Further environment for the services.
+    pub env: Vec<(String, String)>,
+}
+
+impl Options {
+    /// A hub and three full members, in a temporary folder.
+    pub fn new(berth: impl Into<PathBuf>) -> Self {
+        Self { berth: berth.into(), dir: None, members: 3, bare: false, hub: true, env: Vec::new() }
+    }
+}
+
+/// A running fleet, stopped on drop.
+pub struct Fleet {
+    services: Vec<Service>,
+    postgres: Postgres,
+    hub: Option<Cluster>,
+    members: Vec<Cluster>,
+    cli: Launch,
+    api_url: String,
+    credentials: Credentials,
+    dir: Arc<RunDir>,
+}
+
+impl Fleet {
+    /// Starts everything, and returns once Berth calls every member ready.
+    pub async fn start(options: Options) -> Result<Self> {
+        crate::tools::check_this_platform()?;
+        crate::install_crypto();
+        let dir = RunDir::open(options.dir.as_deref()).await?;
+        let credentials = Credentials::ensure(dir.root().join("credentials"))?;
+        let wiring = Wiring::new(&dir, &credentials, &options)?;
+        cli_config::write(&config_path(&dir), &wiring.api_url(), &credentials)?;
+
+        let engine = async {
+            let postgres = Postgres::start_in(&dir, &credentials).await?;
+            anyhow::Ok((wiring.start_engine(&postgres)?, postgres))
+        };
+        let hub = async {
+            if !options.hub {
+                return Ok(None);
+            }
+            let hub = Cluster::start_in(&dir, "hub", Role::Hub, Etcd::start(&dir, "hub-etcd").await?).await?;
+            Ok(Some((wiring.start_bridge(hub.kubeconfig())?, hub)))
+        };
+        let ((mut services, postgres), hub, members) = tokio::try_join!(engine, hub, start_members(&dir, &options))?;
+        let (bridge, hub) = hub.unzip();
+        services.extend(bridge);
+
+        let cli = Launch::new(&options.berth).without_env("BERTH_").env("BERTH_CONFIG", config_path(&dir));
+        let fleet = Self { services, postgres, hub, members, cli, api_url: wiring.api_url(), credentials, dir };
+        fleet.ready().await?;
+        let profiles = membership::PROFILES.into_iter().cycle().map(|profile| (!options.bare).then_some(profile));
+        let joins =
+            fleet.members.iter().zip(profiles).map(|(member, profile)| membership::join(&fleet, member, profile));
+        try_join_all(joins.collect::<Vec<_>>()).await?;
+        Ok(fleet)
+    }
+
+    /// Waits until every service says that it is ready, as after one has been stopped and started.
+    pub async fn ready(&self) -> Result<()> {
+        try_join_all(self.services.iter().map(Service::ready)).await.map(drop)
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.dir.root()
+    }
+
+    pub fn api_url(&self) -> &str {
+        &self.api_url
+    }
+
+    /// The file with the certificate that signs the API's.
+    pub fn ca_path(&self) -> PathBuf {
+        self.credentials.path("ca.crt")
+    }
+
+    /// The certificate, in PEM, that signs the API's.
+    pub fn ca(&self) -> Result<String> {
+        self.credentials.read("ca.crt")
+    }
+
+    pub fn admin_token(&self) -> Result<String> {
+        self.credentials.read("admin.token")
+    }
+
+    pub fn credentials_dir(&self) -> &Path {
+        self.credentials.dir()
+    }
+
+    /// The value of `BERTH_CONFIG` that aims the command line at this fleet.
+    pub fn config_path(&self) -> PathBuf {
+        config_path(&self.dir)
+    }
+
+    /// Makes the file at `default` lead to this fleet, unless the user wrote it or it leads to another running fleet.
+    /// Says whether it now does.
+    pub fn offer_config(&self, default: &Path) -> Result<bool> {
+        cli_config::offer(&self.config_path(), self.dir(), default)
+    }
+
+    pub fn postgres(&self) -> &Postgres {
+        &self.postgres
+    }
+
+    /// # Panics
+    /// If the fleet was started without a hub.
+    pub fn hub(&self) -> &Cluster {
+        self.hub.as_ref().expect("this fleet has no hub")
+    }
+
+    pub fn members(&self) -> &[Cluster] {
+        &self.members
+    }
+
+    /// The member named `member-N`, counting from 1.
+    ///
+    /// # Panics
+    /// If there is no such member.
+    pub fn member(&self, name: &str) -> &Cluster {
+        self.members.iter().find(|member| member.name() == name).unwrap_or_else(|| panic!("no member is named {name}"))
+    }
+
+    /// A process by its name in `pids/`, such as `scheduler`, `postgres` or `member-1-apiserver`.
+    ///
+    /// # Panics
+    /// If there is no such process.
+    pub fn process(&self, name: &str) -> &Process {
+        let services = self.services.iter().map(|service| &service.process);
+        let clusters = self.hub.iter().chain(&self.members).flat_map(Cluster::processes);
+        let mut all = services.chain([self.postgres.process()]).chain(clusters);
+        all.find(|process| process.name() == name).unwrap_or_else(|| panic!("no process is named {name}"))
+    }
+
+    /// The `berth` command aimed at this fleet, with no arguments yet.
+    pub fn command(&self) -> Result<tokio::process::Command> {
+        Ok(self.cli.once()?)
+    }
+
+    /// Runs `berth` against this fleet and returns what it printed, or an error if it failed.
+    pub async fn berth(&self, args: &[&str]) -> Result<String> {
+        output(self.command()?.args(args)).await
+    }
+}
+
+impl Drop for Fleet {
+    fn drop(&mut self) {
+        // First, so that they can give up their leases while Postgres and the clusters still answer.
+        Process::stop_all(self.services.iter().map(|service| &service.process));
+    }
+}
+
+fn config_path(dir: &RunDir) -> PathBuf {
+    dir.root().join("berth.yaml")
+}
+
+async fn start_members(dir: &Arc<RunDir>, options: &Options) -> Result<Vec<Cluster>> {
+    let name = |number: usize| format!("member-{number}");
+    // An earlier run may have had more members, and `members/` lists those that are running.
+    let stale = (options.members + 1..).map(|number| dir.root().join(format!("members/{}.kubeconfig", name(number))));
+    stale.take_while(|path| path.exists()).try_for_each(std::fs::remove_file)?;
+    if options.members == 0 {
+        return Ok(Vec::new());
+    }
+
+    let etcd = &Etcd::start(dir, "member-etcd").await?;
+    let role = if options.bare { Role::Bare } else { Role::Full };
+    let start = |number| async move { Cluster::start_in(dir, &name(number), role, etcd.clone()).await };
+    try_join_all((1..=options.members).map(start)).await
+}
