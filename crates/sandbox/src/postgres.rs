@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use berth_service::credentials::{CA, CERTIFICATE, CERTIFICATE_KEY, POSTGRES_PASSWORD};
 use nix::sys::signal::Signal;
 use nix::unistd::geteuid;
 use reqwest::Url;
@@ -41,12 +42,12 @@ impl Postgres {
     }
 
     pub(crate) async fn start_in(dir: &Arc<RunDir>, credentials: &Credentials) -> Result<Self> {
-        let password = credentials.read("postgres.password")?;
+        let password = credentials.read(POSTGRES_PASSWORD)?;
         let data = dir.data("postgres")?;
         if !data.join("PG_VERSION").exists() {
             initialise(&data, &password).await?;
         }
-        for (source, copy) in [("tls.crt", "server.crt"), ("tls.key", "server.key")] {
+        for (source, copy) in [(CERTIFICATE, "server.crt"), (CERTIFICATE_KEY, "server.key")] {
             write_private(&data.join(copy), credentials.read(source)?)?;
             lchown(data.join(copy), owner(), owner())?;
         }
@@ -125,7 +126,7 @@ impl Postgres {
         url.set_password(password).expect("a URL with a host");
         url.query_pairs_mut()
             .append_pair("sslmode", "verify-full")
-            .append_pair("sslrootcert", &self.credentials.path("ca.crt").to_string_lossy());
+            .append_pair("sslrootcert", &self.credentials.path(CA).to_string_lossy());
         // libpq does not read `+` as a space.
         let query = url.query().map(|query| query.replace('+', "%20"));
         url.set_query(query.as_deref());

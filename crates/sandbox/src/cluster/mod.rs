@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use berth_service::credentials::{ADMIN_TOKEN, CA};
 use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
@@ -130,12 +131,12 @@ impl Cluster {
 
     /// The certificate, in PEM, that signs the API server's.
     pub fn ca(&self) -> Result<String> {
-        self.credentials.read("ca.crt")
+        self.credentials.read(CA)
     }
 
     /// The administrator's bearer token.
     pub fn token(&self) -> Result<String> {
-        self.credentials.read("admin.token")
+        self.credentials.read(ADMIN_TOKEN)
     }
 
     pub fn api_server(&self) -> &Process {
@@ -172,13 +173,13 @@ async fn serving(client: &Client) -> Result<()> {
 }
 
 fn admin_kubeconfig(name: &str, url: &str, credentials: &Credentials) -> Result<String> {
-    let ca = BASE64_STANDARD.encode(credentials.read("ca.crt")? + "\n");
+    let ca = BASE64_STANDARD.encode(credentials.read(CA)? + "\n");
     Ok(serde_json::to_string_pretty(&json!({
         "apiVersion": "v1",
         "kind": "Config",
         "current-context": name,
         "clusters": [{"name": name, "cluster": {"server": url, "certificate-authority-data": ca}}],
-        "users": [{"name": name, "user": {"token": credentials.read("admin.token")?}}],
+        "users": [{"name": name, "user": {"token": credentials.read(ADMIN_TOKEN)?}}],
         "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
     }))?)
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
+use berth_service::credentials::{ADMIN_TOKEN, CA, CERTIFICATE, CERTIFICATE_KEY};
 
 use super::Role;
 use super::etcd::{CLIENT_URL, Etcd};
@@ -41,7 +42,7 @@ pub(super) async fn api_server(name: &str, role: Role, port: u16, etcd: &Etcd, k
         write_private(&keys.path(SIGNING_KEY), key.serialize_pem())?;
     }
     let tokens = keys.path("tokens.csv");
-    write_private(&tokens, format!("{},admin,admin,system:masters\n", keys.read("admin.token")?))?;
+    write_private(&tokens, format!("{},admin,admin,system:masters\n", keys.read(ADMIN_TOKEN)?))?;
 
     // The ranges differ so that a cluster IP which leaks from the hub to a member is refused there.
     let (services, admission_off) = match role {
@@ -57,8 +58,8 @@ pub(super) async fn api_server(name: &str, role: Role, port: u16, etcd: &Etcd, k
         .flag("advertise-address", "127.0.0.1")
         .flag("secure-port", port.to_string())
         .flag("endpoint-reconciler-type", "none")
-        .flag("tls-cert-file", keys.path("tls.crt"))
-        .flag("tls-private-key-file", keys.path("tls.key"))
+        .flag("tls-cert-file", keys.path(CERTIFICATE))
+        .flag("tls-private-key-file", keys.path(CERTIFICATE_KEY))
         .flag("token-auth-file", tokens)
         .flag("authorization-mode", "RBAC")
         .flag("service-account-issuer", "https://kubernetes.default.svc")
@@ -79,7 +80,7 @@ pub(super) async fn controllers(role: Role, without: &[&str], kubeconfig: &Path,
     Ok(api_client("kube-controller-manager", kubeconfig)
         .await?
         .flag("controllers", controllers)
-        .flag("root-ca-file", keys.path("ca.crt"))
+        .flag("root-ca-file", keys.path(CA))
         .flag("service-account-private-key-file", keys.path(SIGNING_KEY))
         // Otherwise it creates this folder under /usr.
         .flag("flex-volume-plugin-dir", keys.path("volume-plugins")))

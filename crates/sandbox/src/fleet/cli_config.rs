@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use berth_service::credentials::{ADMIN_TOKEN, CA};
 use serde_json::json;
 
 use crate::credentials::Credentials;
@@ -14,7 +15,7 @@ const MARK: &str = "# `berth up` replaces this file while it begins with this li
 pub(super) fn write(path: &Path, server: &str, credentials: &Credentials) -> Result<()> {
     let utf8 =
         |file| credentials.path(file).to_str().map(str::to_owned).context("the run directory's path is not UTF-8");
-    let config = json!({"server": server, "ca": utf8("ca.crt")?, "tokenFile": utf8("admin.token")?});
+    let config = json!({"server": server, "ca": utf8(CA)?, "tokenFile": utf8(ADMIN_TOKEN)?});
     write_private(path, serde_saphyr::to_string(&config)?)
 }
 

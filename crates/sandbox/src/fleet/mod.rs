@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
+use berth_service::credentials::{ADMIN_TOKEN, CA};
 use futures::future::try_join_all;
 
 use self::services::{Service, Wiring};
@@ -103,16 +104,16 @@ impl Fleet {
 
     /// The file with the certificate that signs the API's.
     pub fn ca_path(&self) -> PathBuf {
-        self.credentials.path("ca.crt")
+        self.credentials.path(CA)
     }
 
     /// The certificate, in PEM, that signs the API's.
     pub fn ca(&self) -> Result<String> {
-        self.credentials.read("ca.crt")
+        self.credentials.read(CA)
     }
 
     pub fn admin_token(&self) -> Result<String> {
-        self.credentials.read("admin.token")
+        self.credentials.read(ADMIN_TOKEN)
     }
 
     pub fn credentials_dir(&self) -> &Path {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use berth_service::credentials::POSTGRES_PASSWORD;
 use nix::sys::signal::Signal;
 
 use super::Options;
@@ -57,7 +58,7 @@ impl Wiring {
             (self.serve.clone())
                 .env("BERTH_LISTEN", format!("127.0.0.1:{port}"))
                 .env("BERTH_DATABASE_URL", postgres.url_without_password())
-                .env("BERTH_DATABASE_PASSWORD_FILE", self.credentials.path("postgres.password"))
+                .env("BERTH_DATABASE_PASSWORD_FILE", self.credentials.path(POSTGRES_PASSWORD))
         };
         let binding_sync = (self.serve.clone())
             .env("BERTH_API_URL", url(self.api))
