@@ -7,6 +7,7 @@ mod fault;
 mod hash;
 mod intent;
 mod key;
+pub mod manifest;
 mod observation;
 mod quantity;
 pub mod rules;

@@ -1,0 +1,59 @@
+//! From files, and from a hub, to admitted objects.
+
+mod files;
+mod metadata;
+mod names;
+#[cfg(test)]
+mod tests;
+
+use berth_kinds::{Kind, builtin_kind, drop_allocated, drop_nulls};
+use berth_model::{Fault, Object, manifest::check_size};
+use serde_json::Value;
+
+pub use berth_model::manifest::File;
+pub use files::{Admitted, Manifests, Namespace};
+use metadata::Identity;
+pub use names::check_name;
+
+/// A hub object that cannot be taken. `object` is absent only when it has no identity at all.
+#[derive(Debug)]
+pub struct Refused {
+    pub object: Option<Box<Object>>,
+    pub faults: Vec<Fault>,
+}
+
+/// Admits one manifest that a hub's API server has already checked and completed. Admitting the result again changes
+/// nothing.
+pub fn admit_from_hub(manifest: Value) -> Result<Object, Refused> {
+    let identity = Identity::of(&manifest).map_err(|fault| Refused { object: None, faults: vec![fault] })?;
+    let object = normalize(identity, manifest);
+    match check_meaning(&object) {
+        Ok(()) => Ok(object),
+        Err(faults) => {
+            let faults = faults.into_iter().map(|fault| fault.of(&object.key)).collect();
+            Err(Refused { object: Some(Box::new(object)), faults })
+        }
+    }
+}
+
+/// Leaves only what the user meant, so that equal intent has equal content.
+fn normalize(Identity { key, api_version }: Identity, mut manifest: Value) -> Object {
+    if manifest["metadata"]["managedFields"].is_array() {
+        drop_allocated(&mut manifest);
+    }
+    let labels = metadata::strip(&key, &mut manifest);
+    if builtin_kind(&key.group, &key.kind).is_some() {
+        drop_nulls(&mut manifest);
+    }
+    Object { key, api_version, labels, manifest }
+}
+
+/// Whether planning will be able to read the object.
+fn check_meaning(Object { key, manifest, .. }: &Object) -> Result<(), Vec<Fault>> {
+    check_size(manifest).map_err(|fault| vec![fault])?;
+    if crate::is_rule(key) {
+        return crate::translate(key, manifest).map(drop);
+    }
+    crate::hints(manifest).map_err(|fault| vec![fault])?;
+    Kind::of(&key.group, &key.kind).summarize(key, manifest).map(drop).map_err(|fault| vec![fault])
+}

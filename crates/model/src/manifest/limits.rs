@@ -1,0 +1,90 @@
+//! How much one object and one Apply may hold.
+
+use std::io;
+
+use serde_json::Value;
+
+use crate::Fault;
+
+pub const OBJECT_BYTES: usize = 3 << 20;
+pub const APPLY_BYTES: usize = 256 << 20;
+pub const APPLY_OBJECTS: usize = 20_000;
+pub(super) const LEVELS: usize = 128;
+/// serde_json refuses the 128th level, and a copy is read back inside a list (two levels) with `managedFields` that
+/// go five levels deeper than the copy itself. One object too deep would break the watch of its whole kind.
+const OBJECT_LEVELS: usize = LEVELS - 8;
+/// The memory that anchors and aliases may take, beyond a multiple of the input's size.
+const ALIAS_BYTES: usize = 64 << 20;
+
+pub(super) fn too_large() -> Fault {
+    Fault::new("", "is larger than the limit of 3 MiB for one object")
+}
+
+pub(super) fn too_deep() -> Fault {
+    let room = LEVELS - OBJECT_LEVELS;
+    Fault::new("", format!("is nested past the limit of {LEVELS} levels, {room} of which are kept for the API server"))
+}
+
+pub(super) fn too_many() -> Fault {
+    Fault::new("", "is past the limit of 20,000 objects in one apply")
+}
+
+/// Checks the size and depth of one object.
+pub fn check_size(manifest: &Value) -> Result<(), Fault> {
+    if !fits_in(manifest, OBJECT_LEVELS) {
+        return Err(too_deep());
+    }
+    serde_json::to_writer(Room(OBJECT_BYTES), manifest).map_err(|_| too_large())
+}
+
+fn fits_in(value: &Value, levels: usize) -> bool {
+    match value {
+        Value::Array(items) => levels > 0 && items.iter().all(|item| fits_in(item, levels - 1)),
+        Value::Object(fields) => levels > 0 && fields.values().all(|field| fits_in(field, levels - 1)),
+        _ => true,
+    }
+}
+
+/// Discards what it is given, and fails past this many bytes.
+struct Room(usize);
+
+impl io::Write for Room {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 = self.0.checked_sub(bytes.len()).ok_or(io::ErrorKind::FileTooLarge)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// What is left for the files of one Apply.
+pub(super) struct Budget {
+    objects: Option<usize>,
+    alias_bytes: Option<usize>,
+}
+
+impl Budget {
+    pub(super) fn new(input_bytes: usize) -> Result<Self, Fault> {
+        if input_bytes > APPLY_BYTES {
+            return Err(Fault::new("", "the files are larger than the limit of 256 MiB for one apply"));
+        }
+        Ok(Self { objects: Some(APPLY_OBJECTS), alias_bytes: Some(ALIAS_BYTES + 4 * input_bytes) })
+    }
+
+    pub(super) fn count_object(&mut self) -> Result<(), Fault> {
+        self.objects = self.objects.and_then(|left| left.checked_sub(1));
+        self.objects.map(drop).ok_or_else(too_many)
+    }
+
+    pub(super) fn count_copy(&mut self, bytes: usize) -> Result<(), Fault> {
+        self.alias_bytes = self.alias_bytes.and_then(|left| left.checked_sub(bytes));
+        let cause = "YAML aliases expand past their limit of 64 MiB plus four times the size of the input";
+        self.alias_bytes.map(drop).ok_or_else(|| Fault::new("", cause))
+    }
+
+    pub(super) fn is_spent(&self) -> bool {
+        self.objects.is_none() || self.alias_bytes.is_none()
+    }
+}
