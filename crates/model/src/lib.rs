@@ -8,6 +8,7 @@ mod hash;
 mod intent;
 mod key;
 pub mod manifest;
+mod memory;
 mod observation;
 mod quantity;
 pub mod rules;
@@ -19,6 +20,7 @@ pub use fault::Fault;
 pub use hash::{Content, ContentHash};
 pub use intent::{Intent, Object, Revision, Source};
 pub use key::{ClusterName, KeyError, ObjectKey, split_api_version};
+pub use memory::{Blackout, Cap, Departure, Eviction, EvictionCause, Memory, Moves};
 pub use observation::{
     BindingHealth, ClusterFacts, ClusterState, CopyObservation, CopyState, Node, Observation, PendingRemoval,
 };

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::{
-    ClusterName, ContentHash, ObjectKey, Requirement, Resources, Revision, is_default,
+    ClusterName, ContentHash, Memory, ObjectKey, Requirement, Resources, Revision, is_default,
     rules::{Existing, PlacementSpec, Prune, StatusMode, Toleration},
 };
 
@@ -23,6 +23,7 @@ pub struct Workload {
     pub bindings: BTreeMap<ClusterName, Binding>,
     /// Exactly the renderings that the decision's targets and the bindings name.
     pub renderings: BTreeMap<ContentHash, Arc<Rendering>>,
+    pub memory: Memory,
 }
 
 /// The main object, as it was last planned.
@@ -55,6 +56,9 @@ pub struct Claim {
     /// The placement was deleted or no longer selects the object, and no other does.
     #[serde(skip_serializing_if = "is_default")]
     pub released: bool,
+    /// The placement is lazy, and no rules are in force until the object is next edited.
+    #[serde(skip_serializing_if = "is_default")]
+    pub dormant: bool,
 }
 
 /// Where a workload should end up, and why.
@@ -72,6 +76,9 @@ pub struct Decision {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
     pub reasons: Reasons,
+    /// Why the workload stays where it is although a rule or a request would move it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notice: Option<String>,
     /// How the copies' counters fold into the object's status.
     pub fold: StatusMode,
     /// The UIDs of the `Reschedule` requests that have been carried out and still exist.
