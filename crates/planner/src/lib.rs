@@ -1,21 +1,24 @@
 //! Berth's planner: claim, place, divide, render, gate. It takes the time and all state as arguments, and does no I/O.
-#![allow(unused_variables, clippy::todo, dead_code)]
 
+mod claim;
+mod clock;
+mod decide;
+mod failover;
+mod gate;
 pub mod overrides;
 pub mod place;
+mod plan;
+mod quota;
+mod render;
+mod world;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
-use berth_model::{
-    BindingHealth, ClusterName, ClusterState, Content, ContentHash, Intent, ObjectKey, Revision, Workload, WorkloadId,
-    rules::Rule,
-};
+use berth_model::{Content, ContentHash, Intent, Revision, Workload, WorkloadId, rules::Rule};
 use jiff::Timestamp;
+pub use plan::plan;
 use serde_json::Value;
-
-/// All that planning reads, in summary, indexed so that a change names the workloads that it can affect.
-#[derive(Default)]
-pub struct World {}
+pub use world::{World, is_blackout};
 
 /// The workloads to plan again. Every `World::set_…` adds to it.
 pub type Affected = BTreeSet<WorkloadId>;
@@ -62,54 +65,4 @@ pub enum Change {
     Store(Box<Workload>),
     /// Nothing is left of it.
     Forget,
-}
-
-impl World {
-    /// `None` is a deletion.
-    pub fn set_object(&mut self, key: &ObjectKey, object: Option<Accepted<'_>>, affected: &mut Affected) {
-        todo!()
-    }
-
-    pub fn set_cluster_state(&mut self, name: &ClusterName, state: Option<ClusterState>, affected: &mut Affected) {
-        todo!()
-    }
-
-    pub fn set_health(
-        &mut self,
-        id: &WorkloadId,
-        cluster: &ClusterName,
-        health: Option<BindingHealth>,
-        affected: &mut Affected,
-    ) {
-        todo!()
-    }
-
-    /// Takes in a stored or just planned workload, and returns the one it replaces. `id` itself is not marked affected.
-    pub fn set_workload(
-        &mut self,
-        id: &WorkloadId,
-        workload: Option<Arc<Workload>>,
-        affected: &mut Affected,
-    ) -> Option<Arc<Workload>> {
-        todo!()
-    }
-
-    pub fn workload(&self, id: &WorkloadId) -> Option<&Arc<Workload>> {
-        todo!()
-    }
-
-    /// Every stored workload, and every object that a placement selects.
-    pub fn workload_ids(&self) -> Affected {
-        todo!()
-    }
-
-    /// Higher is planned first.
-    pub fn queue_priority(&self, id: &WorkloadId) -> i32 {
-        todo!()
-    }
-}
-
-/// Plans one workload. Planning it again at the same time, once the change is stored, changes nothing.
-pub fn plan(world: &World, id: &WorkloadId, contents: &dyn Contents, now: Timestamp) -> Result<Plan, Missing> {
-    todo!()
 }

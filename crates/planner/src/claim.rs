@@ -1,0 +1,97 @@
+//! Which placement holds an object, and which rules are in force.
+
+use std::{cmp::Reverse, sync::Arc};
+
+use berth_model::{
+    Claim, Workload,
+    rules::{Activation, Prune, ReleaseMode},
+};
+
+use crate::{
+    World,
+    world::{Candidate, Entry},
+};
+
+/// What the claim lets the planner do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Active,
+    /// Decision and content stay as they are.
+    Frozen,
+    /// Every copy goes.
+    Ending,
+}
+
+/// The holder keeps an object that it still selects, unless a preemptor outranks it.
+pub(crate) fn elect<'a>(world: &'a World, object: &'a Entry, claim: Option<&Claim>) -> Option<Candidate<'a>> {
+    let strength =
+        |candidate: &Candidate<'_>| (!candidate.entry.key.namespace.is_empty(), candidate.spec.claim.priority);
+    let rank = |candidate: &Candidate<'a>| {
+        let key = &*candidate.entry.key;
+        (strength(candidate), candidate.specificity, Reverse((&key.name, key)))
+    };
+    let candidates: Vec<_> = world.candidates(object).collect();
+    let holds = |candidate: &&Candidate<'_>| claim.is_some_and(|c| !c.released && c.placement == *candidate.entry.key);
+    let Some(holder) = candidates.iter().find(holds).copied() else {
+        return candidates.into_iter().max_by_key(rank);
+    };
+    let preemptors = candidates.into_iter().filter(|c| c.spec.claim.preempt && strength(c) > strength(&holder));
+    preemptors.max_by_key(rank).or(Some(holder))
+}
+
+/// Brings the claim of an existing object up to date. `is_new` says that the workload has never been stored.
+pub(crate) fn settle(world: &World, object: &Entry, workload: &mut Workload, is_new: bool) -> Standing {
+    let Some(winner) = elect(world, object, (!is_new).then_some(&workload.claim)) else {
+        return release(world, workload);
+    };
+    let (placement, subject) = (winner.entry, &workload.subject);
+    let edited =
+        (&subject.uid, subject.generation, subject.manifest) != (&object.uid, object.generation, object.manifest);
+    // Kinds reach the intent in no common order, so an object made after an unedited placement may be stored before it.
+    let made_later = is_new && placement.generation <= 1 && object.created > placement.created;
+    let acts = winner.spec.activation == Activation::Immediate
+        || (edited && (object.revision >= placement.revision || made_later));
+
+    let claim = &mut workload.claim;
+    claim.dormant = !acts && (is_new || claim.dormant || claim.released || workload.subject.deleted);
+    claim.placement = (*placement.key).clone();
+    claim.generation = placement.generation;
+    claim.released = false;
+    if acts {
+        claim.spec = winner.spec.clone();
+    }
+    if claim.dormant { Standing::Frozen } else { Standing::Active }
+}
+
+fn release(world: &World, workload: &mut Workload) -> Standing {
+    let claim = &mut workload.claim;
+    if claim.released {
+        return Standing::Frozen;
+    }
+    let placement = world.placement(&claim.placement);
+    let mode = match placement {
+        _ if claim.dormant => ReleaseMode::Keep,
+        Some(placement) => placement.release.deselected,
+        None => claim.spec.release.deleted,
+    };
+    (claim.released, claim.dormant) = (true, false);
+    if mode == ReleaseMode::Orphan || placement.is_some_and(|placement| placement.prune == Prune::Orphan) {
+        Arc::make_mut(&mut claim.spec).prune = Prune::Orphan;
+    }
+    if mode == ReleaseMode::Keep { Standing::Frozen } else { Standing::Ending }
+}
+
+/// A claim whose object is gone or no longer selected still follows its placement in what stops a deletion.
+pub(crate) fn follow_safeguards(world: &World, claim: &mut Claim) {
+    let placement = world.placement(&claim.placement);
+    let suspend = placement.map(|placement| placement.suspend.clone()).unwrap_or_default();
+    if claim.spec.suspend != suspend {
+        Arc::make_mut(&mut claim.spec).suspend = suspend;
+    }
+    if !claim.released
+        && let Some(placement) = placement.filter(|placement| placement.prune == Prune::Orphan)
+        && claim.spec.prune != placement.prune
+    {
+        Arc::make_mut(&mut claim.spec).prune = placement.prune;
+    }
+}

@@ -1,0 +1,266 @@
+//! Deciding on clusters and replica counts: when to place again, and what stands when nothing fits.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use berth_kinds::Summary;
+use berth_model::{
+    ClusterName, ContentHash, Decision, Share, Target, Workload,
+    rules::{Eligibility, MoveOrder, PeerGroup, PlacementSpec, StatusMode},
+};
+use jiff::Timestamp;
+
+use crate::{
+    World,
+    clock::Clock,
+    failover::{self, Constraints},
+    place::{Outcome, Request, place},
+    quota::{self, Use},
+    world::{Entry, Scope, speaks_for_newcomers},
+};
+
+#[derive(Default)]
+pub(crate) struct Decided {
+    pub took_room: bool,
+    /// The new pods would exceed a quota even at the old counts, so the old content stays too.
+    pub over_quota: bool,
+}
+
+/// Brings the decision's clusters and counts up to date.
+pub(crate) fn decide(
+    world: &World,
+    object: &Entry,
+    summary: &Summary,
+    workload: &mut Workload,
+    clock: &mut Clock,
+) -> Decided {
+    let spec = workload.claim.spec.clone();
+    let divided = spec.replicas.is_divided() && summary.replicas.is_some();
+    let rules = rules_hash(&spec, summary.replicas.filter(|_| divided));
+    let scope = Scope::of(&spec, workload.memory.needs.as_ref()).map(|scope| world.clusters.digest_of(&scope));
+    let deciding = Deciding { world, object, summary, spec: &spec, divided, rules, scope };
+    let groups = [&spec.colocate, &spec.separate].into_iter().flatten();
+    let labels = groups.filter_map(|group| object.labels.get_key_value(&group.label));
+    workload.memory.peer_labels = labels.map(|(label, value)| (label.clone(), value.clone())).collect();
+    workload.subject.replicas = summary.replicas;
+
+    let mut decided = Decided::default();
+    if workload.memory.finished.is_empty() {
+        decided = deciding.run(workload, clock);
+    } else {
+        deciding.rest(workload);
+    }
+    if !decided.over_quota && workload.subject.pod.as_deref() != summary.pod.as_ref() {
+        workload.subject.pod = summary.pod.clone().map(Arc::new);
+    }
+    workload.decision.fold = if workload.memory.divided { StatusMode::Sum } else { spec.status };
+    decided
+}
+
+pub(crate) fn shares(decision: &Decision) -> Vec<Share> {
+    decision.targets.iter().map(|(name, target)| Share { cluster: name.clone(), replicas: target.replicas }).collect()
+}
+
+/// Sets the decision's clusters and counts. Those that stay keep their renderings.
+pub(crate) fn adopt(decision: &mut Decision, shares: &[Share]) {
+    let mut old = std::mem::take(&mut decision.targets);
+    for Share { cluster, replicas } in shares {
+        let target = Target { replicas: *replicas, ..old.remove(cluster).unwrap_or_default() };
+        decision.targets.insert(cluster.clone(), target);
+    }
+}
+
+/// Numbers and dates a decision whose clusters or counts differ from the last one's.
+pub(crate) fn number(decision: &mut Decision, last: Option<&Decision>, now: Timestamp) {
+    if shares(decision) != last.map(shares).unwrap_or_default() {
+        decision.number += 1;
+        decision.decided = now;
+    }
+}
+
+fn rules_hash(spec: &PlacementSpec, total: Option<u32>) -> ContentHash {
+    let groups = (&spec.clusters, &spec.group_name, &spec.overflow, &spec.fallback);
+    let filters = (&spec.tolerations, &spec.colocate, &spec.separate);
+    ContentHash::of(&(groups, filters, &spec.pick, spec.shortfall, &spec.replicas, total))
+}
+
+struct Deciding<'a> {
+    world: &'a World,
+    object: &'a Entry,
+    summary: &'a Summary,
+    spec: &'a PlacementSpec,
+    divided: bool,
+    rules: ContentHash,
+    /// `None` if the placement reads properties, so that no hash can tell that nothing has changed.
+    scope: Option<u128>,
+}
+
+/// The clusters of the workloads to be with, and of those to be apart from.
+type Peers = [Option<BTreeSet<ClusterName>>; 2];
+
+impl Deciding<'_> {
+    /// A run that has finished anywhere stays as it is, since a move would run it again.
+    fn rest(&self, workload: &mut Workload) {
+        workload.decision.rescheduled = self.world.requests(&self.object.key).map(|(e, _)| e.uid.clone()).collect();
+        (workload.decision.failure, workload.decision.notice) = (None, None);
+    }
+
+    fn run(&self, workload: &mut Workload, clock: &mut Clock) -> Decided {
+        let constraints = self.assess(workload, clock);
+        let peers = self.peers(workload, &constraints);
+        let inputs = self.inputs(workload, &constraints, &peers);
+        let held = shares(&workload.decision);
+        let trusted = self.spec.eligibility == Eligibility::AtScheduling && workload.memory.rules == self.rules;
+        let forced = constraints.failback || !constraints.requests.is_empty();
+        let unchanged = !forced && inputs == workload.memory.placed;
+        let settled = !forced && workload.decision.failure.is_none();
+        if settled && unchanged && self.scope.is_some() {
+            return Decided::default();
+        }
+        let must_yield = |share: &Share| {
+            constraints.barred.contains(&share.cluster)
+                || workload.memory.caps.get(&share.cluster).is_some_and(|cap| share.replicas > Some(cap.replicas))
+        };
+        let same_pods = workload.subject.pod.as_deref() == self.summary.pod.as_ref();
+        if settled && trusted && self.divided && same_pods && !held.iter().any(must_yield) {
+            return Decided::default();
+        }
+
+        let mut outcome = self.choose(workload, &held, trusted, &constraints, &peers);
+        let mut decided = Decided::default();
+        let chosen = match outcome.shares.take() {
+            Some(chosen) => {
+                decided.took_room = self.divided && self.spec.replicas.needs_room() && grows(&held, &chosen);
+                self.carry_state(workload, &chosen);
+                workload.decision.group = outcome.group;
+                workload.decision.rescheduled.extend(constraints.requests);
+                (workload.memory.rules, workload.memory.divided) = (self.rules, self.divided);
+                chosen
+            }
+            None => self.keep(workload, &held, &mut outcome, &mut decided),
+        };
+        // Reasons such as a lack of room drift with every other workload, and are no cause for a write.
+        if !unchanged || chosen != held || outcome.failure != workload.decision.failure {
+            workload.decision.reasons = outcome.reasons;
+        }
+        workload.decision.failure = outcome.failure;
+        adopt(&mut workload.decision, &chosen);
+
+        // The hash is of the inputs as the next plan will find them.
+        let constraints = self.assess(workload, clock);
+        workload.memory.placed = self.inputs(workload, &constraints, &self.peers(workload, &constraints));
+        decided
+    }
+
+    fn assess(&self, workload: &mut Workload, clock: &mut Clock) -> Constraints {
+        failover::assess(self.world, &self.object.key, workload, self.summary.has_volumes, clock)
+    }
+
+    fn inputs(&self, workload: &Workload, constraints: &Constraints, peers: &Peers) -> ContentHash {
+        let memory = &workload.memory;
+        let object = (&self.object.uid, self.summary.replicas, &self.summary.pod, &memory.needs);
+        let fleet = (self.scope, speaks_for_newcomers(workload).then_some(self.world.clusters.membership));
+        ContentHash::of(&(self.rules, self.spec.eligibility, object, fleet, &constraints.barred, &memory.caps, peers))
+    }
+
+    fn peers(&self, workload: &Workload, constraints: &Constraints) -> Peers {
+        let clusters_of = |group: Option<&PeerGroup>, counts: &dyn Fn(&Workload) -> bool| {
+            let (label, value) = self.object.labels.get_key_value(&group?.label)?;
+            let peers = self.world.peers(&self.object.key, label, value).filter(|peer| counts(peer));
+            let clusters = peers.flat_map(|peer| peer.decision.targets.keys());
+            let clusters: BTreeSet<_> = clusters.filter(|name| !constraints.barred.contains(*name)).cloned().collect();
+            (!clusters.is_empty()).then_some(clusters)
+        };
+        // A group that must move as a whole needs one member to go first: those stuck beside it do not hold it back.
+        let ours = &workload.decision.targets;
+        let stuck = |peer: &Workload| peer.decision.failure.is_some() && peer.decision.targets.keys().eq(ours.keys());
+        [
+            clusters_of(self.spec.colocate.as_ref(), &|peer| !stuck(peer)),
+            clusters_of(self.spec.separate.as_ref(), &|_| true),
+        ]
+    }
+
+    fn choose(
+        &self,
+        workload: &Workload,
+        held: &[Share],
+        trusted: bool,
+        limits: &Constraints,
+        peers: &Peers,
+    ) -> Outcome {
+        let caps = workload.memory.caps.iter();
+        let caps: Vec<_> =
+            caps.map(|(name, cap)| Share { cluster: name.clone(), replicas: Some(cap.replicas) }).collect();
+        let attempt = |rebalance: bool, evicted: &BTreeSet<ClusterName>| {
+            let request = Request {
+                spec: self.spec,
+                uid: &self.object.uid,
+                needs: workload.memory.needs.as_deref(),
+                replicas: self.summary.replicas,
+                pod: self.summary.pod.as_ref(),
+                held,
+                group: (!held.is_empty()).then_some(&workload.decision.group),
+                trust_held: trusted && !rebalance,
+                rebalance,
+                evicted,
+                caps: &caps,
+                with: peers[0].as_ref(),
+                apart: peers[1].as_ref(),
+            };
+            let mut outcome = place(&self.world.clusters.fleet, &request);
+            if let Some(Err(failure)) = outcome.shares.as_ref().map(|shares| self.within_quota(shares)) {
+                (outcome.shares, outcome.failure) = (None, Some(failure));
+            }
+            outcome
+        };
+        let fits = |outcome: &Outcome| outcome.shares.is_some();
+        if let Some(back) = limits.failback.then(|| attempt(true, &limits.barred)).filter(fits) {
+            return back;
+        }
+        let outcome = attempt(limits.rebalance, &limits.barred);
+        if fits(&outcome) || limits.recovering.is_empty() {
+            return outcome;
+        }
+        Some(attempt(limits.rebalance, &(&limits.barred - &limits.recovering))).filter(fits).unwrap_or(outcome)
+    }
+
+    fn within_quota(&self, shares: &[Share]) -> Result<(), berth_model::Failure> {
+        quota::check(self.world, &self.object.key, || Use::of_shares(self.summary.pod.as_ref(), shares.iter()))
+    }
+
+    /// The shares that stand when nothing fits. A copied count follows the object as far as quotas allow.
+    fn keep(&self, workload: &Workload, held: &[Share], outcome: &mut Outcome, decided: &mut Decided) -> Vec<Share> {
+        let follow = |share: &Share| Share { cluster: share.cluster.clone(), replicas: self.summary.replicas };
+        let copied = !workload.memory.divided && !self.divided;
+        let wanted = if copied { held.iter().map(follow).collect() } else { held.to_vec() };
+        let Err(failure) = self.within_quota(&wanted) else { return wanted };
+        outcome.failure = Some(failure);
+        decided.over_quota = self.within_quota(held).is_err();
+        held.to_vec()
+    }
+
+    /// State passes only to a single new copy that starts after the old one has stopped.
+    fn carry_state(&self, workload: &mut Workload, chosen: &[Share]) {
+        let Workload { memory, decision, .. } = workload;
+        memory.carried.retain(|name, _| chosen.iter().any(|share| share.cluster == *name));
+        let [heir] = chosen else { return };
+        if self.spec.failover.carry_state.is_empty() || decision.targets.contains_key(&heir.cluster) {
+            return;
+        }
+        let broken = memory.evictions.iter().filter(|(name, eviction)| {
+            decision.targets.contains_key(*name)
+                && failover::move_for(self.spec, Some(eviction.cause)).order == MoveOrder::BreakFirst
+        });
+        let mut states = broken.filter_map(|(name, _)| self.world.last_health(&self.object.key, name));
+        if let Some(health) = states.find(|health| !health.carried.is_empty()) {
+            memory.carried.insert(heir.cluster.clone(), health.carried.clone());
+        }
+    }
+}
+
+/// Whether any cluster gets more replicas. Both are sorted by name.
+fn grows(held: &[Share], chosen: &[Share]) -> bool {
+    chosen.iter().any(|share| {
+        let before = held.binary_search_by(|old| old.cluster.cmp(&share.cluster)).ok().and_then(|at| held[at].replicas);
+        share.replicas.unwrap_or(0) > before.unwrap_or(0)
+    })
+}

@@ -1,0 +1,324 @@
+//! Which clusters a workload must leave or stay away from, and when it may return.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use berth_model::{
+    BindingHealth, Blackout, Cap, ClusterName, Eviction, EvictionCause, SmolStr, Truth, Workload, WorkloadId,
+    rules::{Move, MoveOrder, PlacementSpec, Taint, TaintEffect},
+};
+use jiff::Timestamp;
+
+use crate::{
+    World,
+    clock::{Clock, after},
+    gate::is_suspended,
+    place::Member,
+    world::selectors,
+};
+
+/// How long a cluster is avoided after a copy failed there, if the placement has no `failbackSeconds`.
+const AVOID_SECONDS: u32 = 600;
+/// The least time that silent clusters get to be heard again after a blackout.
+const RECONNECT_SECONDS: u32 = 30;
+
+const HAS_VOLUMES: &str = "it has volumes, and failover.moveVolumes is not set";
+
+/// What placing must respect.
+#[derive(Default)]
+pub(crate) struct Constraints {
+    /// Clusters that may be neither kept nor picked.
+    pub barred: BTreeSet<ClusterName>,
+    /// Those of `barred` that have recovered and only wait out a quiet period. They serve if nothing else does.
+    pub recovering: BTreeSet<ClusterName>,
+    /// A quiet period has just ended.
+    pub failback: bool,
+    /// A request to rebalance is open.
+    pub rebalance: bool,
+    /// The UIDs of the requests that the next decision carries out.
+    pub requests: Vec<SmolStr>,
+}
+
+/// How a cluster is left for this cause.
+pub(crate) fn move_for(spec: &PlacementSpec, cause: Option<EvictionCause>) -> Move {
+    match cause {
+        Some(EvictionCause::Cluster) => spec.failover.cluster_move.unwrap_or(spec.moving),
+        Some(EvictionCause::Unhealthy) => spec.failover.unhealthy_move.unwrap_or(spec.moving),
+        Some(EvictionCause::Requested) if spec.moving.order == MoveOrder::Manual => Move::default(),
+        Some(EvictionCause::Requested) | None => spec.moving,
+    }
+}
+
+/// Brings the workload's evictions, caps, timers and notice up to date. Doing so twice changes nothing more.
+pub(crate) fn assess(
+    world: &World,
+    id: &WorkloadId,
+    workload: &mut Workload,
+    has_volumes: bool,
+    clock: &mut Clock,
+) -> Constraints {
+    let spec = workload.claim.spec.clone();
+    let pinned = has_volumes && !spec.failover.move_volumes;
+    workload.decision.notice = None;
+    let mut review = Review { world, id, spec, pinned, workload, clock, constraints: Constraints::default() };
+    let troubled = review.clusters();
+    review.copies();
+    review.requests();
+    review.returns(&troubled);
+    review.caps();
+    review.constraints
+}
+
+struct Review<'a> {
+    world: &'a World,
+    id: &'a WorkloadId,
+    spec: Arc<PlacementSpec>,
+    /// Its volumes keep it where it is.
+    pinned: bool,
+    workload: &'a mut Workload,
+    clock: &'a mut Clock,
+    constraints: Constraints,
+}
+
+impl<'a> Review<'a> {
+    fn holds(&self, cluster: &str) -> bool {
+        self.workload.decision.targets.contains_key(cluster)
+    }
+
+    /// The health of a target's copy, if it is up to date and its cluster is there to vouch for it.
+    fn health(&self, cluster: &str) -> Option<&'a BindingHealth> {
+        let binding = self.workload.bindings.get(cluster).filter(|binding| binding.rendering.is_some())?;
+        self.world.health(self.id, cluster, binding).filter(|_| self.world.clusters.is_ready(cluster))
+    }
+
+    fn say(&mut self, notice: String) {
+        self.workload.decision.notice.get_or_insert(notice);
+    }
+
+    fn evict(&mut self, cluster: &ClusterName, cause: EvictionCause) {
+        if self.pinned {
+            self.say(format!("not moved off {cluster}: {HAS_VOLUMES}"));
+        } else {
+            self.workload.memory.evictions.entry(cluster.clone()).or_insert(Eviction { cause, quiet_since: None });
+        }
+    }
+
+    /// Takes back an eviction that found nowhere to go, now that its cause is gone.
+    fn reprieve(&mut self, cluster: &ClusterName, cause: EvictionCause) {
+        let evictions = &mut self.workload.memory.evictions;
+        if evictions.get(cluster).is_some_and(|eviction| eviction.cause == cause) {
+            evictions.remove(cluster);
+        }
+    }
+
+    /// The troubled clusters that it is on or has left, and those that its tolerations could let it onto.
+    fn clusters_of_concern(&self) -> Vec<&'a Member> {
+        let clusters = &self.world.clusters;
+        let known = self.workload.decision.targets.keys().chain(self.workload.memory.evictions.keys());
+        let mut names: BTreeSet<_> = known.filter(|name| clusters.troubled.contains(*name)).collect();
+        if !self.spec.tolerations.is_empty() {
+            let selected = |member: &Member| selectors(&self.spec).any(|selector| member.matches(selector));
+            names.extend(clusters.troubled.iter().filter(|name| clusters.fleet.member(name).is_some_and(selected)));
+        }
+        names.into_iter().filter_map(|name| clusters.fleet.member(name)).collect()
+    }
+
+    /// Evicts from tainted, silent and unusable clusters. Returns those whose trouble has a deadline, passed or not.
+    fn clusters(&mut self) -> BTreeSet<ClusterName> {
+        let seen = std::mem::take(&mut self.workload.memory.taints_seen);
+        let blackout = match self.workload.memory.blackout.take() {
+            _ if self.world.clusters.in_blackout() => Some(Blackout::Ongoing),
+            Some(Blackout::Ongoing) => Some(Blackout::Ended(self.clock.now)),
+            ended => ended,
+        };
+        let (mut troubled, mut due) = (BTreeSet::new(), BTreeSet::new());
+        for member in self.clusters_of_concern() {
+            let name = &member.name;
+            let [certain, mut inferred] = self.deadlines(member, seen.get(name));
+            if certain.or(inferred).is_some() {
+                troubled.insert(name.clone());
+            }
+            if inferred.is_some() && member.state.as_ref().is_some_and(|state| state.ready == Truth::Unknown) {
+                self.workload.memory.blackout = blackout;
+                match blackout {
+                    Some(Blackout::Ongoing) => {
+                        inferred = None;
+                        if self.holds(name) {
+                            self.say(format!("not moved off {name}: more than half of the fleet is silent"));
+                        }
+                    }
+                    Some(Blackout::Ended(end)) => {
+                        let grace = self.spec.failover.unreachable_seconds.unwrap_or(0).max(RECONNECT_SECONDS);
+                        inferred = inferred.max(Some(after(end, grace)));
+                    }
+                    None => {}
+                }
+            }
+            if certain.into_iter().chain(inferred).min().is_some_and(|deadline| self.clock.reached(deadline)) {
+                due.insert(name.clone());
+            }
+        }
+        let held: Vec<_> = self.workload.decision.targets.keys().cloned().collect();
+        for name in &held {
+            if !due.contains(name) || self.pinned {
+                self.reprieve(name, EvictionCause::Cluster);
+            }
+            if due.remove(name) {
+                self.evict(name, EvictionCause::Cluster);
+            }
+        }
+        self.constraints.barred = due;
+        troubled
+    }
+
+    /// When a cluster must be left because of the taints in its spec, and when because of what Berth has observed.
+    fn deadlines(&mut self, member: &Member, seen: Option<&BTreeMap<SmolStr, Timestamp>>) -> [Option<Timestamp>; 2] {
+        let (spec, now) = (self.spec.clone(), self.clock.now);
+        let failover = &spec.failover;
+        let mut deadline = |taint: &Taint| {
+            if !failover.on_taint || taint.effect != TaintEffect::NoExecute {
+                return None;
+            }
+            let mut tolerations = spec.tolerations.iter().filter(|toleration| toleration.tolerates(taint)).peekable();
+            if tolerations.peek().is_none() {
+                return Some(Timestamp::MIN);
+            }
+            let seconds = tolerations.filter_map(|toleration| toleration.toleration_seconds).min()?;
+            let added = taint.time_added.unwrap_or_else(|| {
+                let first = seen.and_then(|seen| seen.get(&taint.key)).copied().unwrap_or(now);
+                let sightings = self.workload.memory.taints_seen.entry(member.name.clone()).or_default();
+                *sightings.entry(taint.key.clone()).or_insert(first)
+            });
+            Some(after(added, seconds))
+        };
+        let declared = member.rule.spec.taints.iter().filter_map(&mut deadline).min();
+        let observed = member.state.as_ref().and_then(|state| {
+            let patience = match state.ready {
+                Truth::True => None,
+                Truth::False => failover.not_ready_seconds.or(failover.unreachable_seconds),
+                Truth::Unknown => failover.unreachable_seconds,
+            };
+            state.taints.iter().filter_map(deadline).chain(patience.map(|seconds| after(state.since, seconds))).min()
+        });
+        [declared, observed]
+    }
+
+    /// Evicts copies that have stayed unhealthy.
+    fn copies(&mut self) {
+        let held: Vec<_> = self.workload.decision.targets.keys().cloned().collect();
+        for name in &held {
+            let watched = self.spec.failover.unhealthy_seconds.filter(|_| !is_suspended(&self.spec, name));
+            let due = match (watched, self.health(name)) {
+                // Without a fresh observation the last judgement stands.
+                (Some(_), None) if !self.pinned => continue,
+                (Some(seconds), Some(health)) => {
+                    health.unhealthy_since.is_some_and(|since| self.clock.reached(after(since, seconds)))
+                }
+                _ => false,
+            };
+            if !due || self.pinned {
+                self.reprieve(name, EvictionCause::Unhealthy);
+            }
+            if due {
+                self.evict(name, EvictionCause::Unhealthy);
+            }
+        }
+    }
+
+    fn requests(&mut self) {
+        let requests: Vec<_> = self.world.requests(self.id).collect();
+        let exists = |uid: &SmolStr| requests.iter().any(|(entry, _)| entry.uid == *uid);
+        self.workload.decision.rescheduled.retain(exists);
+        self.workload.memory.declined.retain(exists);
+        let mut evicted = BTreeSet::new();
+        for (entry, request) in &requests {
+            let open = !self.workload.decision.rescheduled.contains(&entry.uid);
+            if open && self.pinned && request.evict_from.as_ref().is_none_or(|cluster| self.holds(cluster)) {
+                self.workload.decision.rescheduled.push(entry.uid.clone());
+                self.workload.memory.declined.push(entry.uid.clone());
+            }
+            if self.workload.memory.declined.contains(&entry.uid) {
+                self.say(format!("{} was declined: {HAS_VOLUMES}", entry.key));
+                continue;
+            }
+            self.constraints.requests.extend(open.then(|| entry.uid.clone()));
+            self.constraints.rebalance |= open && request.evict_from.is_none();
+            evicted.extend(request.evict_from.clone());
+        }
+        let Workload { memory, decision, bindings, .. } = &mut *self.workload;
+        let leaving = |name: &ClusterName| bindings.contains_key(name) && !decision.targets.contains_key(name);
+        memory.evictions.retain(|name, eviction| eviction.cause != EvictionCause::Requested || leaving(name));
+        let eviction = Eviction { cause: EvictionCause::Requested, quiet_since: None };
+        memory.evictions.extend(evicted.into_iter().map(|name| (name, eviction)));
+    }
+
+    /// Lets the workload back onto the clusters that it left, once they have been quiet for long enough.
+    fn returns(&mut self, troubled: &BTreeSet<ClusterName>) {
+        let Self { workload, constraints, clock, world, .. } = self;
+        let Workload { memory, decision, bindings, .. } = &mut **workload;
+        let failback = self.spec.failover.failback_seconds;
+        memory.evictions.retain(|name, eviction| {
+            if world.clusters.fleet.member(name).is_none() {
+                return false;
+            }
+            let (lasts, quiet_seconds) = match eviction.cause {
+                EvictionCause::Cluster => (troubled.contains(name), failback.unwrap_or(0)),
+                EvictionCause::Unhealthy => (bindings.contains_key(name), failback.unwrap_or(AVOID_SECONDS)),
+                EvictionCause::Requested => (true, 0),
+            };
+            if lasts || decision.targets.contains_key(name) {
+                eviction.quiet_since = None;
+                return true;
+            }
+            let quiet_since = *eviction.quiet_since.get_or_insert(clock.now);
+            if clock.reached(after(quiet_since, quiet_seconds)) {
+                constraints.failback |= failback.is_some() && !self.pinned;
+                return false;
+            }
+            // A requested rebalance does not wait for quiet periods.
+            if constraints.rebalance {
+                return false;
+            }
+            constraints.recovering.extend((eviction.cause == EvictionCause::Cluster).then(|| name.clone()));
+            true
+        });
+        constraints.barred.extend(memory.evictions.keys().cloned());
+    }
+
+    /// Limits each cluster to the replicas that fit there, and lifts the limit after a while.
+    fn caps(&mut self) {
+        let failover = &self.spec.failover;
+        let failback = failover.failback_seconds;
+        let mut caps = std::mem::take(&mut self.workload.memory.caps);
+        let Some(seconds) = failover.unschedulable_seconds.filter(|_| self.workload.memory.divided) else { return };
+        let held: Vec<_> = self.workload.decision.targets.iter().map(|(n, t)| (n.clone(), t.replicas)).collect();
+        let unmet = |name: &ClusterName, cap: &Cap| held.iter().any(|(n, to)| n == name && *to > Some(cap.replicas));
+        caps.retain(|name, cap| {
+            if self.pinned || self.constraints.rebalance || self.world.clusters.fleet.member(name).is_none() {
+                return false;
+            }
+            if unmet(name, cap) {
+                return self.health(name).is_none_or(|health| !health.unschedulable.is_empty());
+            }
+            let over = self.clock.reached(after(cap.since, failback.unwrap_or(AVOID_SECONDS)));
+            self.constraints.failback |= over && failback.is_some();
+            !over
+        });
+        for (name, _) in &held {
+            let Some(health) = self.health(name) else { continue };
+            let stuck = health.unschedulable.iter().filter(|since| self.clock.reached(after(**since, seconds))).count();
+            let bound = self.workload.bindings.get(name).and_then(|binding| binding.replicas).unwrap_or(0);
+            let replicas = bound.saturating_sub(u32::try_from(stuck).unwrap_or(u32::MAX));
+            if stuck > 0 && self.pinned {
+                self.say(format!("unschedulable replicas are not moved off {name}: {HAS_VOLUMES}"));
+            } else if stuck > 0 && caps.get(name).is_none_or(|cap| replicas < cap.replicas) {
+                let cap = Cap { replicas, since: self.clock.now };
+                self.clock.reached(after(cap.since, failback.unwrap_or(AVOID_SECONDS)));
+                caps.insert(name.clone(), cap);
+            }
+        }
+        self.workload.memory.caps = caps;
+    }
+}

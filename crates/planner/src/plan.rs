@@ -1,0 +1,224 @@
+//! Planning one workload, stage by stage.
+
+use std::collections::{BTreeSet, HashSet};
+
+use berth_model::{
+    Binding, BindingHealth, ContentHash, Decision, Failure, Memory, ObjectKey, Verdict, Workload, WorkloadId,
+    rules::Rule,
+};
+use jiff::Timestamp;
+
+use crate::{
+    Change, Contents, Missing, Plan, World,
+    claim::{self, Standing},
+    clock::Clock,
+    decide,
+    gate::{self, Facts},
+    render::{self, Made},
+    world::Entry,
+};
+
+/// Plans one workload. Planning it again at the same time, once the change is stored, changes nothing.
+pub fn plan(world: &World, id: &WorkloadId, contents: &dyn Contents, now: Timestamp) -> Result<Plan, Missing> {
+    let stored = world.workload(id).map(AsRef::as_ref);
+    let object = world.entry(id);
+    if stored.is_none() && !object.is_some_and(|object| world.is_wanted(object)) {
+        return Ok(Plan::default());
+    }
+    let mut planning = Planning {
+        observed: Observed { world, id },
+        contents,
+        workload: stored.cloned().unwrap_or_default(),
+        clock: Clock::at(now),
+        made: Made::new(),
+        took_room: false,
+    };
+    planning.sweep();
+    let mut interchangeable = true;
+    match object {
+        None => planning.delete(),
+        Some(object) if object.inert => planning.freeze(object),
+        Some(object @ Entry { rule: Some(Rule::Quota(quota)), .. }) => {
+            interchangeable = false;
+            planning.observe(object);
+            render::render_quota(world, object, quota, &mut planning.workload, contents, &mut planning.made)?;
+            planning.workload.claim.released = quota.clusters.is_empty();
+        }
+        Some(object) => planning.follow(object, stored.is_none())?,
+    }
+    Ok(planning.finish(stored, interchangeable))
+}
+
+#[derive(Clone, Copy)]
+struct Observed<'a> {
+    world: &'a World,
+    id: &'a WorkloadId,
+}
+
+impl Facts for Observed<'_> {
+    fn health(&self, cluster: &str, binding: &Binding) -> Option<&BindingHealth> {
+        self.world.health(self.id, cluster, binding)
+    }
+
+    fn is_ready(&self, cluster: &str) -> bool {
+        self.world.clusters.is_ready(cluster)
+    }
+
+    fn is_deleted(&self, key: &ObjectKey) -> bool {
+        self.world.entry(key).is_none()
+    }
+}
+
+struct Planning<'a> {
+    observed: Observed<'a>,
+    contents: &'a dyn Contents,
+    workload: Workload,
+    clock: Clock,
+    made: Made,
+    took_room: bool,
+}
+
+impl Planning<'_> {
+    /// Drops the bindings that are spent, and forgets the clusters that have left the fleet, removing nothing from
+    /// them.
+    fn sweep(&mut self) {
+        let is_member = |name: &str| self.observed.world.clusters.fleet.member(name).is_some();
+        let Workload { bindings, decision, memory, .. } = &mut self.workload;
+        bindings.retain(|name, binding| is_member(name) && !gate::is_spent(name, binding, &self.observed));
+        let targets = decision.targets.len();
+        decision.targets.retain(|name, _| is_member(name));
+        if decision.targets.len() < targets {
+            // Whatever stage runs next must not take the remaining targets for a whole decision.
+            (memory.rules, memory.placed, memory.rendered) = Default::default();
+        }
+    }
+
+    /// Takes in the object's current version.
+    fn observe(&mut self, object: &Entry) {
+        let Workload { subject, memory, .. } = &mut self.workload;
+        if subject.uid != object.uid {
+            memory.finished.clear();
+        }
+        subject.uid = object.uid.clone();
+        (subject.generation, subject.manifest, subject.deleted) = (object.generation, object.manifest, false);
+    }
+
+    fn delete(&mut self) {
+        self.workload.subject.deleted = true;
+        self.end();
+    }
+
+    /// Leaves the workload with no target, so that every copy goes.
+    fn end(&mut self) {
+        let Workload { decision, memory, .. } = &mut self.workload;
+        *decision =
+            Decision { number: decision.number, decided: decision.decided, fold: decision.fold, ..Decision::default() };
+        *memory = Memory { finished: std::mem::take(&mut memory.finished), ..Memory::default() };
+    }
+
+    /// Keeps decision and content. The subject stays the version that the copies were made from.
+    fn freeze(&mut self, object: &Entry) {
+        let subject = &mut self.workload.subject;
+        if subject.uid != object.uid {
+            subject.uid = object.uid.clone();
+            subject.generation = if subject.manifest == object.manifest { object.generation } else { 0 };
+        }
+        subject.deleted = false;
+        self.workload.decision.notice = None;
+        render::forget_deleted(self.observed.world, &mut self.workload);
+    }
+
+    fn block(&mut self, object: &Entry, message: String) {
+        self.freeze(object);
+        self.workload.decision.failure = Some(Failure { verdict: Verdict::Blocked, message });
+    }
+
+    fn follow(&mut self, object: &Entry, is_new: bool) -> Result<(), Missing> {
+        let world = self.observed.world;
+        match claim::settle(world, object, &mut self.workload, is_new) {
+            Standing::Active => self.observe(object),
+            Standing::Frozen if self.workload.claim.dormant => {
+                if self.workload.decision.targets.is_empty() {
+                    self.observe(object);
+                }
+                let placement = &self.workload.claim.placement;
+                self.block(object, format!("{placement} takes effect when {} is next edited", object.key));
+                return Ok(());
+            }
+            standing => {
+                self.freeze(object);
+                if standing == Standing::Ending {
+                    self.end();
+                }
+                return Ok(());
+            }
+        }
+        let spec = self.workload.claim.spec.clone();
+        let awaited = spec.wait_for_overrides.iter().find(|name| !world.has_override(&object.key.namespace, name));
+        let summary = match (awaited, world.summary(object, self.contents)?) {
+            (None, Ok(summary)) => summary,
+            (Some(name), _) => {
+                self.block(object, format!("waiting for the override {name}"));
+                return Ok(());
+            }
+            (_, Err(cause)) => {
+                self.block(object, format!("{} cannot be read: {cause}", object.key));
+                return Ok(());
+            }
+        };
+        self.note_finished();
+        render::gather(world, object, summary, &mut self.workload);
+        let decided = decide::decide(world, object, summary, &mut self.workload, &mut self.clock);
+        self.took_room = decided.took_room;
+        if !decided.over_quota {
+            render::render(world, object, summary, &mut self.workload, self.contents, &mut self.made)?;
+        }
+        Ok(())
+    }
+
+    fn note_finished(&mut self) {
+        let workload = &self.workload;
+        let is_this_run = |item: &berth_model::Item| item.key == *self.observed.id && item.run == workload.subject.uid;
+        let finished = workload.bindings.iter().filter(|(name, binding)| {
+            self.observed.health(name, binding).is_some_and(|health| health.finished)
+                && workload.decision.targets.contains_key(*name)
+                && workload.items(binding.rendering).iter().any(is_this_run)
+        });
+        let finished: Vec<_> = finished.map(|(name, _)| name.clone()).collect();
+        self.workload.memory.finished.extend(finished);
+    }
+
+    fn finish(mut self, stored: Option<&Workload>, interchangeable: bool) -> Plan {
+        let workload = &mut self.workload;
+        decide::number(&mut workload.decision, stored.map(|stored| &stored.decision), self.clock.now);
+        let abandoned = workload.subject.deleted || workload.claim.released;
+        if abandoned {
+            claim::follow_safeguards(self.observed.world, &mut workload.claim);
+        }
+        let over = abandoned && workload.decision.targets.is_empty();
+        (workload.bindings, workload.memory.moves) =
+            gate::gate(workload, interchangeable && !over, &self.observed, &mut self.clock);
+        if over && workload.bindings.is_empty() {
+            return Plan { change: Change::Forget, ..Plan::default() };
+        }
+
+        let targets = workload.decision.targets.values().map(|target| target.rendering);
+        let named: BTreeSet<_> = targets.chain(workload.bindings.values().map(|b| b.rendering)).flatten().collect();
+        workload.renderings.retain(|hash, _| named.contains(hash));
+        let wake = self.clock.wake;
+        if stored == Some(workload) {
+            return Plan { wake, ..Plan::default() };
+        }
+        if !self.made.is_empty() {
+            let (before, after) = (stored.map(contents_of).unwrap_or_default(), contents_of(workload));
+            self.made.retain(|hash, _| after.contains(hash) && !before.contains(hash));
+        }
+        let (contents, took_room) = (self.made.into_values().collect(), self.took_room);
+        Plan { change: Change::Store(Box::new(self.workload)), contents, took_room, wake }
+    }
+}
+
+fn contents_of(workload: &Workload) -> HashSet<ContentHash> {
+    let items = workload.renderings.values().flat_map(|rendering| &rendering.items);
+    items.flat_map(|item| item.rule.into_iter().chain([item.content])).collect()
+}

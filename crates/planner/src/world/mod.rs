@@ -1,0 +1,105 @@
+//! The planner's view of everything.
+
+mod clusters;
+mod index;
+mod kinds;
+mod objects;
+mod workloads;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use berth_model::{Binding, BindingHealth, ClusterName, ObjectKey, SmolStr, Workload, WorkloadId};
+pub use clusters::is_blackout;
+pub(crate) use clusters::{Scope, selectors};
+use index::{Index, Topic};
+pub(crate) use objects::{Candidate, Entry};
+pub(crate) use workloads::speaks_for_newcomers;
+
+use crate::{Affected, claim, quota::Use};
+
+/// All that planning reads, in summary, indexed so that a change names the workloads that it can affect.
+///
+/// Its parts may be loaded in any order, but it is cheapest to load workloads after clusters and their states.
+#[derive(Default)]
+pub struct World {
+    pub(crate) clusters: clusters::Clusters,
+    pub(crate) kinds: kinds::Kinds,
+    objects: HashMap<ObjectKey, Entry>,
+    workloads: HashMap<WorkloadId, workloads::Stored>,
+    health: HashMap<WorkloadId, BTreeMap<ClusterName, Box<BindingHealth>>>,
+    /// By namespace.
+    used: HashMap<SmolStr, Use>,
+
+    /// Objects, by the selectors that can find them.
+    placeable: Index,
+    /// Rules and followers, by what they select.
+    placements: Index,
+    overrides: Index,
+    followers: Index,
+    quotas: Index,
+    requests: Index,
+    /// Workloads, by what can change their plans.
+    watchers: Index,
+}
+
+impl World {
+    pub fn set_health(
+        &mut self,
+        id: &WorkloadId,
+        cluster: &ClusterName,
+        health: Option<BindingHealth>,
+        affected: &mut Affected,
+    ) {
+        if self.last_health(id, cluster) == health.as_ref() {
+            return;
+        }
+        let copies = self.health.entry(id.clone()).or_default();
+        match health {
+            Some(health) => copies.insert(cluster.clone(), Box::new(health)),
+            None => copies.remove(cluster),
+        };
+        if copies.is_empty() {
+            self.health.remove(id);
+        }
+        if self.workloads.contains_key(id) {
+            affected.insert(id.clone());
+        }
+    }
+
+    pub fn workload(&self, id: &WorkloadId) -> Option<&Arc<Workload>> {
+        self.workloads.get(id).map(|stored| &stored.workload)
+    }
+
+    /// Every stored workload, and every object that a placement selects.
+    pub fn workload_ids(&self) -> Affected {
+        let wanted = self.objects.iter().filter(|(_, entry)| self.is_wanted(entry)).map(|(key, _)| key);
+        self.workloads.keys().chain(wanted).cloned().collect()
+    }
+
+    /// Higher is planned first.
+    pub fn queue_priority(&self, id: &WorkloadId) -> i32 {
+        let priority = || {
+            let holder = claim::elect(self, self.entry(id)?, self.workload(id).map(|workload| &workload.claim))?;
+            let name = holder.spec.priority_class_name.as_ref()?;
+            self.entry(&ObjectKey::new("scheduling.k8s.io", "PriorityClass", "", name))?.known_summary()?.priority
+        };
+        priority().unwrap_or(0)
+    }
+
+    /// What was last observed, at whatever revision.
+    pub(crate) fn last_health(&self, id: &WorkloadId, cluster: &str) -> Option<&BindingHealth> {
+        self.health.get(id)?.get(cluster).map(Box::as_ref)
+    }
+
+    /// What was observed of this very binding.
+    pub(crate) fn health(&self, id: &WorkloadId, cluster: &str, binding: &Binding) -> Option<&BindingHealth> {
+        self.last_health(id, cluster).filter(|health| binding.revision != 0 && health.revision == binding.revision)
+    }
+
+    fn notify(&self, topic: Topic<'_>, affected: &mut Affected) {
+        affected.extend(self.watchers.get(topic).cloned());
+    }
+}

@@ -1,0 +1,187 @@
+//! The stored workloads: what each waits on, and the room and quota that each takes.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use berth_model::{
+    ClusterName, ContentHash, ObjectKey, PodShape, Reason, Verdict, Workload, WorkloadId,
+    rules::{QuotaSpec, RescheduleSpec, Rule},
+};
+
+use super::{
+    Entry, Scope, World,
+    index::{Slot, Tag, Topic},
+};
+use crate::{Affected, quota::Use};
+
+pub(super) struct Stored {
+    pub id: Arc<WorkloadId>,
+    pub workload: Arc<Workload>,
+    scope: Option<ContentHash>,
+}
+
+impl Stored {
+    /// The topics whose changes can change its plan.
+    fn interests(&self) -> BTreeSet<Slot> {
+        let Workload { claim, decision, bindings, memory, .. } = &*self.workload;
+        let namespace = &*self.id.namespace;
+        let namespace_key = ObjectKey::of_namespace(namespace);
+        let objects = memory.dependencies.iter().chain([&claim.placement, &namespace_key]);
+        let clusters = decision.targets.keys().chain(bindings.keys()).chain(memory.evictions.keys());
+        let mut topics: Vec<_> = objects.map(Topic::Object).collect();
+        topics.extend(clusters.chain(memory.caps.keys()).map(|name| Topic::Cluster(name)));
+        if is_active(&self.workload) {
+            topics.push(self.scope.map_or(Topic::AnyCluster, Topic::Scope));
+            topics.extend(memory.pod_labels.iter().flat_map(Tag::all_of).map(|tag| Topic::Pods { namespace, tag }));
+            topics.extend(Topic::of_peers(&self.id, &memory.peer_labels));
+            for name in &claim.spec.wait_for_overrides {
+                topics.extend([namespace, ""].map(|namespace| Topic::Override { namespace, name }));
+            }
+            topics.extend(speaks_for_newcomers(&self.workload).then_some(Topic::Membership));
+            topics.extend((!claim.spec.tolerations.is_empty()).then_some(Topic::Blackout));
+            match decision.failure.as_ref().map(|failure| failure.verdict) {
+                Some(Verdict::NoClusterFit) => topics.push(Topic::AnyCluster),
+                Some(Verdict::Unschedulable) => topics.extend([Topic::AnyCluster, Topic::FreedRoom]),
+                Some(Verdict::QuotaExceeded) => topics.push(Topic::Quota(namespace)),
+                Some(Verdict::Blocked) | None => {}
+            }
+        }
+        topics.into_iter().map(Topic::slot).collect()
+    }
+}
+
+fn is_active(workload: &Workload) -> bool {
+    !(workload.subject.deleted || workload.claim.released || workload.claim.dormant)
+}
+
+/// Whether its reasons would misjudge a cluster that joins outside its scope.
+pub(crate) fn speaks_for_newcomers(workload: &Workload) -> bool {
+    workload.decision.reasons.otherwise.as_ref().is_some_and(|reason| *reason != Reason::NotSelected)
+}
+
+/// On each cluster, the greater of what is decided and what is still there.
+fn reservations(workload: &Workload) -> BTreeMap<(&ClusterName, &Arc<PodShape>), i64> {
+    let mut reserved = BTreeMap::new();
+    let Some(pod) = &workload.subject.pod else { return reserved };
+    let targets = workload.decision.targets.iter().map(|(name, target)| (name, target.replicas));
+    let bindings = workload.bindings.iter().map(|(name, binding)| (name, binding.replicas));
+    for (name, replicas) in targets.chain(bindings).filter(|(name, _)| !workload.memory.finished.contains(*name)) {
+        let most = reserved.entry((name, pod)).or_default();
+        *most = i64::from(replicas.unwrap_or(0)).max(*most);
+    }
+    reserved
+}
+
+impl World {
+    /// Takes in a stored or just planned workload, and returns the one it replaces. `id` itself is not marked affected.
+    pub fn set_workload(
+        &mut self,
+        id: &WorkloadId,
+        workload: Option<Arc<Workload>>,
+        affected: &mut Affected,
+    ) -> Option<Arc<Workload>> {
+        let was_marked = affected.contains(id);
+        let old = self.workloads.remove(id);
+        let key = old.as_ref().map_or_else(|| Arc::new(id.clone()), |old| old.id.clone());
+        let new = workload.map(|workload| self.enter(key.clone(), workload));
+
+        let [before, after] = [&old, &new].map(|stored| stored.as_ref().map(Stored::interests).unwrap_or_default());
+        for slot in before.symmetric_difference(&after) {
+            self.watchers.set(*slot, &key, after.contains(slot));
+        }
+        if let Some(scope) = old.as_ref().and_then(|old| old.scope)
+            && self.watchers.get(Topic::Scope(scope)).next().is_none()
+        {
+            self.clusters.close_scope(scope);
+        }
+
+        let [before, after] = [&old, &new].map(|stored| stored.as_ref().map(|stored| &*stored.workload));
+        self.reserve(before, after, affected);
+        self.charge(id, before, after, affected);
+        if before.map(footprint) != after.map(footprint)
+            && let Some(entry) = self.entry(id)
+        {
+            Topic::of_peers(id, &entry.labels).for_each(|topic| self.notify(topic, affected));
+        }
+
+        self.workloads.extend(new.map(|new| (id.clone(), new)));
+        if !was_marked {
+            affected.remove(id);
+        }
+        old.map(|old| old.workload)
+    }
+
+    fn enter(&mut self, id: Arc<WorkloadId>, workload: Arc<Workload>) -> Stored {
+        let scope = Scope::of(&workload.claim.spec, workload.memory.needs.as_ref()).filter(|_| is_active(&workload));
+        let scope = scope.map(|scope| {
+            let key = scope.key();
+            self.clusters.open_scope(key, scope);
+            key
+        });
+        Stored { id, workload, scope }
+    }
+
+    fn reserve(&mut self, before: Option<&Workload>, after: Option<&Workload>, affected: &mut Affected) {
+        let mut changes = after.map(reservations).unwrap_or_default();
+        for (place, replicas) in before.map(reservations).unwrap_or_default() {
+            *changes.entry(place).or_default() -= replicas;
+        }
+        for ((cluster, pod), change) in changes.iter().filter(|(_, change)| **change != 0) {
+            self.clusters.fleet.assign(cluster, pod, *change);
+        }
+        if changes.values().any(|change| *change < 0) {
+            self.notify(Topic::FreedRoom, affected);
+        }
+    }
+
+    fn charge(&mut self, id: &WorkloadId, before: Option<&Workload>, after: Option<&Workload>, out: &mut Affected) {
+        let [before, after] = [before, after].map(|workload| workload.map(Use::of).unwrap_or_default());
+        if before == after {
+            return;
+        }
+        let total = self.used.entry(id.namespace.clone()).or_default();
+        total.add(&before, -1);
+        total.add(&after, 1);
+        if *total == Use::default() {
+            self.used.remove(&id.namespace);
+        }
+        if !after.covers(&before) {
+            self.notify(Topic::Quota(&id.namespace), out);
+        }
+    }
+
+    pub(crate) fn used(&self, namespace: &str) -> Option<&Use> {
+        self.used.get(namespace)
+    }
+
+    pub(crate) fn quotas(&self, namespace: &str) -> impl Iterator<Item = (&ObjectKey, &QuotaSpec)> {
+        self.entries(self.quotas.get(Topic::Quota(namespace))).filter_map(move |entry| match &entry.rule {
+            Some(Rule::Quota(quota)) if entry.key.namespace == namespace => Some((&*entry.key, &**quota)),
+            _ => None,
+        })
+    }
+
+    /// The `Reschedule` requests that name a workload.
+    pub(crate) fn requests(&self, id: &WorkloadId) -> impl Iterator<Item = (&Entry, &RescheduleSpec)> {
+        self.entries(self.requests.get(Topic::Object(id))).filter_map(|entry| match &entry.rule {
+            Some(Rule::Reschedule(request)) => Some((entry, &**request)),
+            _ => None,
+        })
+    }
+
+    /// The other workloads of the namespace that have this label, and either run pods or group themselves by it.
+    pub(crate) fn peers(&self, id: &WorkloadId, label: &str, value: &str) -> impl Iterator<Item = &Workload> {
+        let near = self.entries(self.placeable.get(Topic::Peers { namespace: &id.namespace, label, value }));
+        near.filter(move |peer| *peer.key != *id && peer.labels.get(label).is_some_and(|theirs| theirs == value))
+            .filter_map(|peer| self.workload(&peer.key).map(Arc::as_ref))
+            .filter(move |peer| peer.subject.pod.is_some() || peer.memory.peer_labels.contains_key(label))
+    }
+}
+
+/// All that its peers read of a workload.
+fn footprint(workload: &Workload) -> impl PartialEq {
+    let clusters: Vec<_> = workload.decision.targets.keys().collect();
+    (clusters, workload.decision.failure.is_some(), workload.subject.pod.is_some(), &workload.memory.peer_labels)
+}
