@@ -208,6 +208,7 @@ fn merge(fields: &mut Map<String, Value>, other: Value) -> Result<(), Fault> {
 /// The text may be a Secret, so not even one character of it is repeated.
 fn syntax(error: &ScanError) -> Fault {
     let what = match error.kind() {
+        ErrorKind::RecursionLimitExceeded => return too_deep(),
         ErrorKind::UnexpectedCharacter { .. } => "unexpected character".to_owned(),
         _ => error.info(),
     };

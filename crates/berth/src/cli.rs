@@ -1,0 +1,126 @@
+//! The commands, and which code runs each.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use anyhow::Result;
+use clap::Parser;
+use tracing_subscriber::filter::LevelFilter;
+
+use crate::{
+    cluster,
+    commands::{apply, confirm, delete, describe, get, validate, wait},
+    selection::Namespace,
+    serve,
+    server::{self, Server},
+    terminal::{Problems, say},
+    up,
+};
+
+/// Keeps many Kubernetes clusters running what you ask for
+#[derive(Parser)]
+#[command(name = "berth", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    namespace: Namespace,
+    #[command(flatten)]
+    server: server::Flags,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Remote(Remote),
+    /// Check manifests without a server
+    Validate(validate::Args),
+    /// Run the whole system on this machine
+    Up(up::Args),
+    /// Run one of Berth's services
+    #[command(subcommand)]
+    Serve(serve::Service),
+    /// Generate the certificates, keys and tokens that a folder lacks
+    Init {
+        /// The credentials folder
+        #[arg(long)]
+        dir: PathBuf,
+        /// A name or address by which the services are reached, besides loopback
+        #[arg(long = "host", value_name = "NAME")]
+        hosts: Vec<String>,
+    },
+    /// Succeed if the service on this machine is ready
+    Probe {
+        /// Where its probes listen; an unspecified address means loopback
+        #[arg(long, env = "BERTH_PROBE_LISTEN", value_name = "ADDRESS")]
+        probe_listen: SocketAddr,
+    },
+}
+
+/// The commands that talk to the API.
+#[derive(clap::Subcommand)]
+enum Remote {
+    /// Store the objects of files, all or none
+    Apply(apply::Args),
+    /// List objects with their status
+    Get(get::Args),
+    /// Show objects' conditions and copies, and why each cluster was picked or not
+    Describe(describe::Args),
+    /// Delete objects, all or none, and so their copies
+    Delete(delete::Args),
+    /// Wait until objects are ready, or gone
+    Wait(wait::Args),
+    /// Let a restored or replaced hub overwrite the newer objects that Berth holds
+    Confirm(confirm::Args),
+    /// Add a cluster to the fleet, or take one out
+    #[command(subcommand)]
+    Cluster(cluster::Command),
+}
+
+pub async fn run() -> Result<()> {
+    let cli = Cli::try_parse().map_err(|error| {
+        if !error.use_stderr() || error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+            error.exit();
+        }
+        Problems::usage(&error.render().to_string())
+    })?;
+    let namespace = &cli.namespace;
+    match cli.command {
+        Command::Remote(command) => {
+            let server = Server::connect(cli.server)?;
+            run_remote(command, &server, namespace).await.map_err(|error| server.explain(error))
+        }
+        Command::Validate(args) => validate::run(&args, namespace),
+        Command::Up(args) => {
+            tracing_subscriber::fmt().with_max_level(LevelFilter::WARN).with_writer(std::io::stderr).init();
+            up::run(args).await
+        }
+        Command::Serve(service) => serve::run(service).await,
+        Command::Init { dir, hosts } => {
+            berth_service::credentials::generate(&dir, &hosts)?;
+            say(format_args!("credentials are in {}", dir.display()))
+        }
+        Command::Probe { probe_listen } => berth_service::probe(probe_listen).await,
+    }
+}
+
+async fn run_remote(command: Remote, server: &Server, namespace: &Namespace) -> Result<()> {
+    match command {
+        Remote::Apply(args) => apply::run(args, server, namespace).await,
+        Remote::Get(args) => get::run(args, server, namespace).await,
+        Remote::Describe(args) => describe::run(args, server, namespace).await,
+        Remote::Delete(args) => delete::run(args, server, namespace).await,
+        Remote::Wait(args) => wait::run(args, server, namespace).await,
+        Remote::Confirm(args) => confirm::run(args, server, namespace).await,
+        Remote::Cluster(command) => cluster::run(command, server).await,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_two_flags_of_a_command_collide() {
+        super::Cli::command().debug_assert();
+    }
+}

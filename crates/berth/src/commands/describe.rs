@@ -1,0 +1,116 @@
+//! `berth describe`.
+
+use anyhow::Result;
+use berth_model::{Condition, CopyStatus, Source};
+use berth_proto::{key_of, v1};
+use itertools::Itertools;
+
+use crate::{
+    selection::{self, Namespace, Selection},
+    server::Server,
+    terminal::{Columns, Problems, note, print, say},
+    view::{Shown, age, export, or_none, replicas},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    selection: Selection,
+}
+
+pub async fn run(args: Args, server: &Server, namespace: &Namespace) -> Result<()> {
+    let targets = args.selection.targets(server, namespace).await?;
+    let keys = targets.keys(server).await?;
+    if keys.is_empty() {
+        note(targets.none_found());
+    }
+    let (found, missing) = selection::fetch(server, &keys).await?;
+    for (index, answer) in found.into_iter().enumerate() {
+        print(if index == 0 { "" } else { "\n\n" })?;
+        describe(&answer.object.unwrap_or_default().try_into()?, answer.decision)?;
+    }
+    Problems::check(missing)
+}
+
+fn describe(object: &Shown, decision: Option<v1::Decision>) -> Result<()> {
+    let Shown { key, status, .. } = object;
+    let facts = [
+        ("Name:", key.name.to_string()),
+        ("Namespace:", key.namespace.to_string()),
+        ("Kind:", format!("{} ({})", key.kind, object.api_version)),
+        ("Labels:", object.labels_cell()),
+        ("Source:", if object.source == Source::Hub { "hub" } else { "API" }.to_owned()),
+        ("Age:", age(object.created)),
+        ("Generation:", object.generation.to_string()),
+        ("Placement:", status.placement.iter().join("")),
+    ];
+    let facts = facts.into_iter().filter(|(_, value)| !value.is_empty());
+    Columns::default().print("", &facts.map(|(name, value)| vec![name.to_owned(), value]).collect_vec())?;
+
+    if berth_dialects::is_rule(key) {
+        let mut detail = status.folded.clone().unwrap_or_default();
+        detail.as_object_mut().map(|fields| fields.shift_remove("conditions"));
+        outline("Spec:", &object.manifest["spec"])?;
+        outline("Status:", &detail)?;
+    }
+    let condition = |it: &Condition| {
+        [&*it.kind, it.status.as_str(), &it.reason, &age(it.last_transition_time), &it.message].map(str::to_owned)
+    };
+    section("Conditions:", ["TYPE", "STATUS", "REASON", "AGE", "MESSAGE"], status.conditions.iter().map(condition))?;
+    let copy =
+        |it: &CopyStatus| [&*it.cluster, it.ready.as_str(), &it.state, &replicas([it]), &it.message].map(str::to_owned);
+    section("Copies:", ["CLUSTER", "READY", "STATE", "REPLICAS", "MESSAGE"], status.copies.iter().map(copy))?;
+    if let Some(decision) = decision {
+        describe_decision(&decision)?;
+    }
+    list("Flags:", flags(object))
+}
+
+fn describe_decision(decision: &v1::Decision) -> Result<()> {
+    let when = decision.decided.parse().map(|time| format!(", made {} ago", age(time))).unwrap_or_default();
+    let group = if decision.group.is_empty() { String::new() } else { format!(", in group {}", decision.group) };
+    let row = |it: &v1::ClusterDecision| {
+        let picked = if it.picked { "yes" } else { "no" };
+        [&*it.cluster, picked, &or_none(it.replicas), &it.reason, &it.message].map(str::to_owned)
+    };
+    let picked_first = decision.clusters.iter().sorted_by_key(|cluster| !cluster.picked);
+    let title = format!("Decision {}{when}{group}:", decision.number);
+    section(&title, ["CLUSTER", "PICKED", "REPLICAS", "REASON", "MESSAGE"], picked_first.map(row))?;
+    let dependencies = decision.dependencies.iter().map(|key| key_of(Some(key)).map(|key| key.to_string()));
+    list("Dependencies:", dependencies.try_collect()?)
+}
+
+/// What a person should know before trusting the rest.
+fn flags(object: &Shown) -> Vec<String> {
+    let stale = object.status.copies.iter().filter(|copy| copy.stale_status);
+    let mut flags = stale
+        .map(|copy| format!("{}: the copy's own status disagrees with its Pods, which are reported", copy.cluster))
+        .collect_vec();
+    if !object.is_current() {
+        flags.push(format!("the status does not speak of generation {} yet", object.generation));
+    }
+    flags
+}
+
+fn section<const N: usize>(title: &str, header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Result<()> {
+    let rows = [header.map(str::to_owned)].into_iter().chain(rows).map(Vec::from).collect_vec();
+    if rows.len() == 1 {
+        return Ok(());
+    }
+    say(title)?;
+    Columns::default().print("  ", &rows)
+}
+
+fn list(title: &str, lines: Vec<String>) -> Result<()> {
+    if !lines.is_empty() {
+        say(title)?;
+    }
+    lines.iter().try_for_each(|line| say(format_args!("  {line}")))
+}
+
+fn outline(title: &str, value: &serde_json::Value) -> Result<()> {
+    if value.as_object().is_none_or(serde_json::Map::is_empty) {
+        return Ok(());
+    }
+    list(title, export::yaml(value)?.lines().map(str::to_owned).collect())
+}

@@ -1,0 +1,170 @@
+//! `berth get`.
+
+use std::collections::{BTreeSet, HashSet};
+
+use anyhow::Result;
+use berth_model::{ObjectKey, rules::GROUP};
+use berth_proto::{key_of, v1};
+use berth_service::Backoff;
+use itertools::Itertools;
+use tokio::sync::Mutex;
+
+use crate::{
+    selection::{self, Namespace, Selection, Targets},
+    server::{Server, is_passing},
+    terminal::{Problems, note, print, say},
+    view::{
+        Shown, export, reference,
+        table::{Layout, Tables},
+    },
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    selection: Selection,
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+    /// After listing, print each change
+    #[arg(short, long)]
+    watch: bool,
+    /// Leave out the tables' headers
+    #[arg(long)]
+    no_headers: bool,
+    /// Add a column of labels
+    #[arg(long)]
+    show_labels: bool,
+    /// Succeed although a named object does not exist
+    #[arg(long)]
+    ignore_not_found: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Wide,
+    Yaml,
+    Json,
+    Name,
+}
+
+struct Printer {
+    format: Option<Format>,
+    tables: Tables,
+}
+
+pub async fn run(args: Args, server: &Server, namespace: &Namespace) -> Result<()> {
+    let targets = args.selection.targets(server, namespace).await?;
+    let (filters, keys) = match &targets {
+        Targets::Named(keys) => (keys.iter().map(selection::siblings).unique().collect(), Some(keys.as_slice())),
+        Targets::Matching(filters) => (filters.clone(), None),
+    };
+    let namespaces: BTreeSet<_> = filters.iter().map(v1::Filter::namespace).filter(|name| !name.is_empty()).collect();
+    let layout = Layout {
+        wide: args.output == Some(Format::Wide),
+        headers: !args.no_headers,
+        labels: args.show_labels,
+        namespaces: args.selection.all_namespaces || namespaces.len() > 1,
+        types: filters.iter().map(|filter| (&filter.group, &filter.kind)).unique().count() > 1,
+    };
+    let mut printer = Printer { format: args.output, tables: Tables::new(layout) };
+    let exports = matches!(args.output, Some(Format::Yaml | Format::Json));
+    // Only the table of clusters shows anything from a manifest.
+    let omit_manifests = !exports && !filters.iter().any(|filter| filter.group() == GROUP && filter.kind == "Cluster");
+
+    if args.watch {
+        let (printer, keys) = (Mutex::new(printer), keys.map(|keys| keys.iter().collect()));
+        let follow = |filter| {
+            let request = v1::WatchRequest { filter: Some(filter), omit_manifests, ..<_>::default() };
+            watch(server, request, keys.as_ref(), &printer)
+        };
+        return futures::future::try_join_all(filters.into_iter().map(follow)).await.map(drop);
+    }
+
+    let (objects, missing) = match keys {
+        Some(keys) => {
+            let (found, missing) = selection::fetch(server, keys).await?;
+            (found.into_iter().filter_map(|answer| answer.object).collect(), missing)
+        }
+        None => (selection::list(server, &filters, omit_manifests).await?, Vec::new()),
+    };
+    let objects: Vec<_> = objects.into_iter().map(Shown::try_from).try_collect()?;
+    if exports && keys.is_none_or(|keys| keys.len() > 1) {
+        printer.document(&export::list(&objects))?;
+    } else if objects.is_empty() && keys.is_none() {
+        note(targets.none_found());
+    } else {
+        printer.each(&objects, "")?;
+    }
+    Problems::check(missing.iter().filter(|_| !args.ignore_not_found))
+}
+
+impl Printer {
+    fn document(&self, value: &serde_json::Value) -> Result<()> {
+        print(&if self.format == Some(Format::Yaml) { export::yaml(value)? } else { export::json(value) })
+    }
+
+    /// `separator` goes before each YAML document.
+    fn each(&mut self, objects: &[Shown], separator: &str) -> Result<()> {
+        match self.format {
+            None | Some(Format::Wide) => self.tables.print(objects),
+            Some(Format::Name) => objects.iter().try_for_each(|object| say(reference(&object.key))),
+            Some(format) => objects.iter().try_for_each(|object| {
+                print(if format == Format::Yaml { separator } else { "" })?;
+                self.document(&export::manifest(object))
+            }),
+        }
+    }
+
+    fn removed(&self, key: &ObjectKey) -> Result<()> {
+        let line = format!("{} removed", reference(key));
+        if matches!(self.format, None | Some(Format::Wide)) {
+            return say(line);
+        }
+        note(line);
+        Ok(())
+    }
+}
+
+/// Prints changes until the server refuses. Once the watch has begun, it outlasts a restart of the API.
+async fn watch(
+    server: &Server,
+    mut request: v1::WatchRequest,
+    only: Option<&HashSet<&ObjectKey>>,
+    printer: &Mutex<Printer>,
+) -> Result<()> {
+    let mut backoff = Backoff::new();
+    let (mut present, mut unconfirmed) = (BTreeSet::new(), BTreeSet::new());
+    loop {
+        let outcome = async {
+            let mut stream = server.client().watch(request.clone()).await?.into_inner();
+            while let Some(change) = stream.message().await? {
+                backoff.reset();
+                if change.reset {
+                    unconfirmed.append(&mut present);
+                }
+                let mut objects: Vec<_> = change.objects.into_iter().map(Shown::try_from).try_collect()?;
+                objects.retain(|object| only.is_none_or(|keys| keys.contains(&object.key)));
+                for object in &objects {
+                    unconfirmed.remove(&object.key);
+                    present.insert(object.key.clone());
+                }
+                let mut removed: Vec<_> = change.removed.iter().map(|key| key_of(Some(key))).try_collect()?;
+                removed.retain(|key| present.remove(key));
+                if !change.resume_token.is_empty() {
+                    request.resume_token = change.resume_token;
+                    removed.extend(std::mem::take(&mut unconfirmed));
+                }
+                let mut printer = printer.lock().await;
+                printer.each(&objects, "---\n")?;
+                removed.iter().try_for_each(|key| printer.removed(key))?;
+            }
+            anyhow::Ok(())
+        };
+        if let Err(error) = outcome.await
+            && (request.resume_token.is_empty() || !error.downcast_ref().is_some_and(is_passing))
+        {
+            return Err(error);
+        }
+        backoff.wait().await;
+    }
+}

@@ -1,0 +1,9 @@
+//! The commands that work on objects.
+
+pub mod apply;
+pub mod confirm;
+pub mod delete;
+pub mod describe;
+pub mod get;
+pub mod validate;
+pub mod wait;

@@ -1,0 +1,26 @@
+//! The `berth` executable: the command line, and every service.
+
+mod cli;
+mod cluster;
+mod commands;
+mod input;
+mod kinds;
+mod selection;
+mod serve;
+mod server;
+mod terminal;
+mod up;
+mod view;
+
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    match cli::run().await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => terminal::report(&error),
+    }
+}

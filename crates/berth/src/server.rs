@@ -1,0 +1,138 @@
+//! Finding the API, and saying what its errors mean.
+
+use std::{
+    error::Error,
+    io::ErrorKind,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow, bail};
+use berth_model::ObjectKey;
+use berth_proto::{Client, Connection, v1};
+use serde::Deserialize;
+use tonic::{Code, Status};
+
+use crate::terminal::Problems;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Flags {
+    /// The API's https URL
+    #[arg(long, env = "BERTH_SERVER", global = true, value_name = "URL")]
+    server: Option<String>,
+    /// The certificate that signs the API's
+    #[arg(long, env = "BERTH_CA", global = true, value_name = "FILE")]
+    ca: Option<PathBuf>,
+    /// A file that holds your token; BERTH_TOKEN may hold the token itself
+    #[arg(long, env = "BERTH_TOKEN_FILE", global = true, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Config {
+    server: Option<String>,
+    ca: Option<PathBuf>,
+    token_file: Option<PathBuf>,
+}
+
+impl Config {
+    /// Paths in the file are relative to its folder. Only the default file may be absent.
+    fn read() -> Result<Self> {
+        let chosen = std::env::var_os("BERTH_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let Some(path) = chosen.clone().or_else(default_config) else { return Ok(Self::default()) };
+        let text = match std::fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound && chosen.is_none() => return Ok(Self::default()),
+            read => read.with_context(|| format!("cannot read {}", path.display()))?,
+        };
+        // A snippet could show a token that was put there by mistake.
+        let config: Option<Self> =
+            serde_saphyr::from_slice_with_options(&text, serde_saphyr::options! { with_snippet: false })
+                .with_context(|| path.display().to_string())?;
+        let config = config.unwrap_or_default();
+        let beside = |file: PathBuf| path.parent().unwrap_or(Path::new("")).join(file);
+        Ok(Self { ca: config.ca.map(beside), token_file: config.token_file.map(beside), ..config })
+    }
+}
+
+fn default_config() -> Option<PathBuf> {
+    Some(dirs::config_dir()?.join("berth/config.yaml"))
+}
+
+pub struct Server {
+    url: String,
+    client: Client,
+}
+
+impl Server {
+    /// Each setting comes from its flag, else its variable, else the configuration file.
+    pub fn connect(flags: Flags) -> Result<Self> {
+        let token = std::env::var("BERTH_TOKEN").ok().filter(|token| !token.is_empty());
+        let complete = flags.server.is_some() && flags.ca.is_some() && (flags.token_file.is_some() || token.is_some());
+        let config = if complete { Config::default() } else { Config::read()? };
+        let Some(url) = flags.server.or(config.server) else {
+            let file = default_config().map_or("a file".into(), |path| path.display().to_string());
+            bail!(
+                "no server is configured: start one with `berth up`, pass --server, --ca and --token-file, or write \
+                 `server`, `ca` and `tokenFile` in {file} or the file that BERTH_CONFIG names"
+            );
+        };
+        let read = |what: &str, path: PathBuf| {
+            std::fs::read_to_string(&path).with_context(|| format!("cannot read the {what} in {}", path.display()))
+        };
+        let ca = flags.ca.or(config.ca).context("no CA certificate is configured: pass --ca or set BERTH_CA")?;
+        let token = match (flags.token_file, token, config.token_file) {
+            (None, Some(token), _) => token,
+            (Some(path), ..) | (None, None, Some(path)) => read("token", path)?,
+            _ => bail!("no token is configured: pass --token-file, or set BERTH_TOKEN_FILE or BERTH_TOKEN"),
+        };
+        let client = Connection::new(&url, read("CA certificate", ca)?.as_bytes(), &token)?.berth();
+        Ok(Self { url, client })
+    }
+
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    pub async fn get(&self, key: &ObjectKey) -> Result<Option<v1::GetResponse>, Status> {
+        match self.client().get(v1::GetRequest { key: Some(key.into()) }).await {
+            Err(status) if status.code() == Code::NotFound => Ok(None),
+            response => Ok(Some(response?.into_inner())),
+        }
+    }
+
+    /// Every page.
+    pub async fn list(&self, filter: v1::Filter, omit_manifests: bool) -> Result<Vec<v1::Object>, Status> {
+        let mut request = v1::ListRequest { filter: Some(filter), page_size: 2000, omit_manifests, ..<_>::default() };
+        let mut objects = Vec::new();
+        loop {
+            let page = self.client().list(request.clone()).await?.into_inner();
+            objects.extend(page.objects);
+            if page.next_page_token.is_empty() {
+                return Ok(objects);
+            }
+            request.page_token = page.next_page_token;
+        }
+    }
+
+    /// Turns a gRPC status into words. Any other error stays as it is.
+    pub fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        let Some(status) = error.downcast_ref::<Status>() else { return error };
+        let (url, message, faults) = (&self.url, status.message(), berth_proto::violations(status));
+        if let Some(cause) = std::iter::successors(status.source(), |&cause| cause.source()).last() {
+            return anyhow!("cannot reach Berth at {url}: {cause}");
+        }
+        match status.code() {
+            _ if !faults.is_empty() => Problems::of(faults).into(),
+            Code::Unauthenticated => anyhow!("{url} refused the token: {message}"),
+            Code::Unavailable => anyhow!("Berth at {url} is unavailable: {message}"),
+            code if message.is_empty() => anyhow!("{url}: {code}"),
+            _ => anyhow!("{message}"),
+        }
+    }
+}
+
+/// Whether the same call may well succeed in a moment: the service is restarting, or the connection broke.
+pub fn is_passing(status: &Status) -> bool {
+    status.code() == Code::Unavailable || status.source().is_some()
+}

@@ -1,0 +1,90 @@
+//! Objects as people see them.
+
+pub mod export;
+pub mod table;
+
+use std::fmt::Display;
+
+use berth_model::{CopyStatus, Labels, ObjectKey, Source, Status};
+use berth_proto::{key_of, parse_json, v1};
+use itertools::Itertools;
+use jiff::Timestamp;
+use serde_json::Value;
+
+pub struct Shown {
+    pub key: ObjectKey,
+    pub api_version: String,
+    pub uid: String,
+    pub generation: i64,
+    pub labels: Labels,
+    pub source: Source,
+    pub created: Timestamp,
+    /// Null when it was not asked for.
+    pub manifest: Value,
+    /// Empty until Berth has looked at the object.
+    pub status: Status,
+}
+
+impl TryFrom<v1::Object> for Shown {
+    type Error = anyhow::Error;
+
+    fn try_from(object: v1::Object) -> anyhow::Result<Self> {
+        Ok(Self {
+            key: key_of(object.key.as_ref())?,
+            source: if object.source() == v1::Source::Hub { Source::Hub } else { Source::Api },
+            api_version: object.api_version,
+            uid: object.uid,
+            generation: object.generation,
+            labels: object.labels.into_iter().collect(),
+            created: object.created.parse()?,
+            manifest: parse_json("manifest", object.manifest.as_bytes())?.unwrap_or_default(),
+            status: object.status.map(Status::try_from).transpose()?.unwrap_or_default(),
+        })
+    }
+}
+
+impl Shown {
+    /// Whether the status speaks of the object as it now is.
+    pub fn is_current(&self) -> bool {
+        !self.status.conditions.is_empty() && self.status.generation >= self.generation
+    }
+
+    pub fn labels_cell(&self) -> String {
+        joined(self.labels.iter().map(|(key, value)| format!("{key}={value}")))
+    }
+}
+
+/// `deployment.apps`
+pub fn type_name(key: &ObjectKey) -> String {
+    let dot = if key.group.is_empty() { "" } else { "." };
+    format!("{}{dot}{}", key.kind.to_lowercase(), key.group)
+}
+
+/// `deployment.apps/web`, which every command takes back as an argument.
+pub fn reference(key: &ObjectKey) -> String {
+    format!("{}/{}", type_name(key), key.name)
+}
+
+pub fn or_none(value: Option<impl Display>) -> String {
+    value.map(|value| value.to_string()).filter(|text| !text.is_empty()).unwrap_or_else(|| "<none>".into())
+}
+
+fn joined(mut parts: impl Iterator<Item = impl Display>) -> String {
+    or_none(Some(parts.join(",")))
+}
+
+/// Available replicas out of those asked for, such as `2/3`.
+pub fn replicas<'a>(copies: impl IntoIterator<Item = &'a CopyStatus>) -> String {
+    let counts = copies.into_iter().filter_map(|copy| Some((copy.available.unwrap_or(0), copy.replicas?)));
+    let counts = counts.map(|(available, wanted)| (u64::from(available), u64::from(wanted)));
+    or_none(counts.reduce(|a, b| (a.0 + b.0, a.1 + b.1)).map(|(available, wanted)| format!("{available}/{wanted}")))
+}
+
+pub fn age(since: Timestamp) -> String {
+    match Timestamp::now().duration_since(since).as_secs().max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..10_800 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}

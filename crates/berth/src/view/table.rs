@@ -1,0 +1,136 @@
+//! The columns of `berth get`.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use berth_model::{Condition, CopyStatus, Truth, rules::GROUP};
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::{Shown, age, joined, or_none, reference, replicas, type_name};
+use crate::terminal::{Columns, print};
+
+/// A wide row names this many copies, those in trouble first.
+const COPIES_SHOWN: usize = 8;
+
+pub struct Layout {
+    pub wide: bool,
+    pub headers: bool,
+    pub labels: bool,
+    pub namespaces: bool,
+    /// Names have their type in front.
+    pub types: bool,
+}
+
+/// One table for each kind.
+pub struct Tables {
+    layout: Layout,
+    begun: HashMap<String, Columns>,
+}
+
+type Cells = Vec<(&'static str, String)>;
+
+impl Tables {
+    pub fn new(layout: Layout) -> Self {
+        Self { layout, begun: HashMap::new() }
+    }
+
+    /// A kind's header is printed only with its first rows.
+    pub fn print(&mut self, objects: &[Shown]) -> Result<()> {
+        for kind in objects.iter().map(|object| (&object.key.group, &object.key.kind)).unique() {
+            let of_kind = objects.iter().filter(|object| object.key.is(kind.0, kind.1)).collect_vec();
+            let (name, cells) = (type_name(&of_kind[0].key), of_kind.into_iter().map(|it| self.row(it)).collect_vec());
+            let mut rows = Vec::new();
+            if self.layout.headers && !self.begun.contains_key(&name) {
+                print(if self.begun.is_empty() { "" } else { "\n" })?;
+                rows.push(cells[0].iter().map(|(header, _)| (*header).to_owned()).collect());
+            }
+            rows.extend(cells.into_iter().map(|row| row.into_iter().map(|(_, cell)| cell).collect()));
+            self.begun.entry(name).or_default().print("", &rows)?;
+        }
+        Ok(())
+    }
+
+    fn row(&self, object: &Shown) -> Cells {
+        let Shown { key, status, .. } = object;
+        let ready = status.condition(Condition::READY).filter(|_| object.is_current());
+        let refused = status.condition(Condition::ACCEPTED).filter(|accepted| accepted.status == Truth::False);
+        let telling = refused.or(ready);
+        let (usual, wide) = match (key.group.as_str(), key.kind.as_str()) {
+            (GROUP, "Cluster") => cluster(object),
+            (GROUP, "Placement" | "ClusterPlacement") => (vec![("WORKLOADS", workloads(object))], Vec::new()),
+            _ if berth_dialects::is_rule(key) => (Vec::new(), Vec::new()),
+            _ => workload(object),
+        };
+
+        let mut cells = Cells::new();
+        if self.layout.namespaces && !key.namespace.is_empty() {
+            cells.push(("NAMESPACE", key.namespace.to_string()));
+        }
+        cells.push(("NAME", if self.layout.types { reference(key) } else { key.name.to_string() }));
+        cells.push(("READY", ready.map_or(Truth::Unknown, |ready| ready.status).as_str().into()));
+        cells.push(("STATUS", or_none(Some(telling.map_or("Pending", |condition| &condition.reason)))));
+        cells.extend(usual);
+        cells.push(("AGE", age(object.created)));
+        if self.layout.wide {
+            cells.extend(wide);
+        }
+        if self.layout.labels {
+            cells.push(("LABELS", object.labels_cell()));
+        }
+        if self.layout.wide {
+            cells.push(("MESSAGE", telling.map(|condition| condition.message.clone()).unwrap_or_default()));
+        }
+        cells
+    }
+}
+
+fn folded<'a>(object: &'a Shown, field: &str) -> Option<&'a Value> {
+    object.status.folded.as_ref()?.get(field)
+}
+
+fn cluster(object: &Shown) -> (Cells, Cells) {
+    let spec = &object.manifest["spec"];
+    let items = |field: &str| spec[field].as_array().into_iter().flatten();
+    let usual = vec![
+        ("VERSION", or_none(folded(object, "version").and_then(Value::as_str))),
+        ("PROVIDER", or_none(spec["provider"].as_str())),
+        ("REGION", or_none(spec["region"].as_str())),
+    ];
+    let wide = vec![
+        ("ZONES", joined(items("zones").filter_map(Value::as_str))),
+        ("TAINTS", joined(items("taints").filter_map(|taint| taint["key"].as_str()))),
+    ];
+    (usual, wide)
+}
+
+/// Ready workloads out of those that the placement holds.
+fn workloads(object: &Shown) -> String {
+    let count = |field| folded(object, field).and_then(Value::as_u64).unwrap_or(0);
+    format!("{}/{}", count("ready"), count("workloads"))
+}
+
+fn workload(object: &Shown) -> (Cells, Cells) {
+    let copies = &object.status.copies;
+    let is_ready = |copy: &&CopyStatus| copy.ready == Truth::True;
+    let usual = vec![
+        ("CLUSTERS", format!("{}/{}", copies.iter().filter(is_ready).count(), copies.len())),
+        ("REPLICAS", replicas(copies)),
+    ];
+    let named = copies.iter().sorted_by_key(is_ready).take(COPIES_SHOWN).map(copy);
+    let rest = (copies.len() > COPIES_SHOWN).then(|| format!("+{}", copies.len() - COPIES_SHOWN));
+    let wide = vec![
+        ("PLACEMENT", or_none(object.status.placement.as_ref().map(|placement| &placement.name))),
+        ("COPIES", joined(named.chain(rest))),
+    ];
+    (usual, wide)
+}
+
+fn copy(copy: &CopyStatus) -> String {
+    let CopyStatus { cluster, state, .. } = copy;
+    match copy.replicas {
+        None => format!("{cluster}={state}"),
+        Some(_) if state == "Ready" => format!("{cluster}={}", replicas([copy])),
+        Some(_) => format!("{cluster}={}({state})", replicas([copy])),
+    }
+}
