@@ -9,6 +9,7 @@ mod placement;
 mod quota;
 mod reschedule;
 mod select;
+mod variables;
 
 use std::sync::Arc;
 
@@ -29,6 +30,7 @@ pub use placement::{
 pub use quota::{ClusterQuota, QuotaSpec};
 pub use reschedule::{RescheduleSpec, WorkloadReference};
 pub use select::{ClusterSelector, Comparison, ObjectSelector, PropertyTest};
+pub use variables::{Variable, VariableError};
 
 pub const GROUP: &str = "berth.dev";
 pub const API_VERSION: &str = "berth.dev/v1alpha1";

@@ -1,0 +1,197 @@
+//! The checks that every dialect makes.
+
+use std::collections::BTreeSet;
+
+use berth_model::{
+    Labels, ObjectKey, Operator, Requirement, Resources,
+    rules::{ClusterSpec, ObjectSelector, Taint, Toleration, TolerationOperator, WorkloadReference},
+    split_api_version,
+};
+
+use crate::field::Field;
+
+/// Letters and digits, with `inner` characters allowed anywhere but at the ends.
+fn is_word(text: &str, inner: &str) -> bool {
+    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(alphanumeric)
+        && text.ends_with(alphanumeric)
+        && text.chars().all(|c| alphanumeric(c) || inner.contains(c))
+}
+
+fn is_subdomain(text: &str) -> bool {
+    text.len() <= 253
+        && !text.contains(|c: char| c.is_ascii_uppercase())
+        && text.split('.').all(|part| is_word(part, "-"))
+}
+
+fn is_label_word(text: &str) -> bool {
+    text.len() <= 63 && is_word(text, "-_.")
+}
+
+pub fn subdomain(at: &Field, name: &str) {
+    at.require(
+        is_subdomain(name),
+        "must be a DNS name: at most 253 lower-case letters, digits, `-` and `.`, with a letter or digit at each end",
+    );
+}
+
+pub fn label_key(at: &Field, key: &str) {
+    let valid = match key.split_once('/') {
+        Some((prefix, name)) => is_subdomain(prefix) && is_label_word(name),
+        None => is_label_word(key),
+    };
+    at.require(valid, "must be a key such as `tier` or `example.com/tier`, with at most 63 characters after the `/`");
+}
+
+pub fn label_value(at: &Field, value: &str) {
+    at.require(
+        value.is_empty() || is_label_word(value),
+        "must be a label value: at most 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end",
+    );
+}
+
+pub fn labels(at: &Field, labels: &Labels) {
+    for (key, value) in labels {
+        label_key(&at.key(key), key);
+        label_value(&at.key(key), value);
+    }
+}
+
+/// Kubernetes allows capitals in the prefix of an annotation's key.
+pub fn annotation_keys(at: &Field, annotations: &Labels) {
+    for key in annotations.keys() {
+        label_key(&at.key(key), &key.to_ascii_lowercase());
+    }
+}
+
+fn operands(at: &Field, test: &Requirement) {
+    let at = at.at("values");
+    match test.operator {
+        Operator::In | Operator::NotIn => at.require(!test.values.is_empty(), "In and NotIn need at least one value"),
+        Operator::Exists | Operator::DoesNotExist => {
+            at.require(test.values.is_empty(), "Exists and DoesNotExist take no values");
+        }
+        Operator::Gt | Operator::Lt => at.require(
+            matches!(&test.values[..], [bound] if bound.parse::<i64>().is_ok()),
+            "Gt and Lt need exactly one integer",
+        ),
+    }
+}
+
+pub fn label_requirement(at: &Field, test: &Requirement) {
+    label_key(&at.at("key"), &test.key);
+    operands(at, test);
+    if matches!(test.operator, Operator::In | Operator::NotIn) {
+        at.each("values", &test.values).for_each(|(at, value)| label_value(&at, value));
+    }
+}
+
+pub fn cluster_field(at: &Field, name: &str) {
+    at.require(ClusterSpec::FIELDS.contains(&name), "must be provider, region or zone");
+}
+
+pub fn field_requirement(at: &Field, test: &Requirement) {
+    cluster_field(&at.at("key"), &test.key);
+    operands(at, test);
+}
+
+pub fn pointer(at: &Field, path: &str) {
+    let escapes_are_whole = path.split('~').skip(1).all(|rest| rest.starts_with(['0', '1']));
+    at.require(
+        (path.is_empty() || path.starts_with('/')) && escapes_are_whole,
+        "must be a JSON pointer such as /spec/replicas, with `~1` for a `/` in a key and `~0` for a `~`",
+    );
+}
+
+/// A pointer to a part of an object that a rule changes.
+pub fn edited_pointer(at: &Field, path: &str) {
+    pointer(at, path);
+    let tokens: Vec<_> = path.split('/').take(3).collect();
+    let identifies = matches!(
+        tokens[..],
+        [""] | ["", "apiVersion" | "kind", ..] | ["", "metadata"] | ["", "metadata", "name" | "namespace"]
+    );
+    at.require(!identifies, "apiVersion, kind, name and namespace identify the object and cannot be changed");
+}
+
+fn api_version(at: &Field, text: &str) {
+    let (group, version) = split_api_version(text);
+    let valid = is_word(version, "-") && (!text.contains('/') || is_subdomain(group));
+    at.require(valid, "must be a version such as v1, or a group and version such as apps/v1");
+}
+
+pub fn kind(at: &Field, kind: &str) {
+    at.require(is_word(kind, "-"), "must be a kind such as Deployment");
+}
+
+pub fn is_placed(key: &ObjectKey) -> bool {
+    !crate::is_rule(key) && berth_kinds::is_placeable(key)
+}
+
+/// The parts of a selector that all dialects spell alike. `rule` is the rule that holds it.
+pub fn selected_objects(at: &Field, rule: &ObjectKey, selector: &ObjectSelector) {
+    if let Some(text) = &selector.api_version {
+        api_version(&at.at("apiVersion"), text);
+    }
+    kind(&at.at("kind"), &selector.kind);
+    let namespace = selector.namespace.as_ref().unwrap_or(&rule.namespace);
+    if !rule.namespace.is_empty() && *namespace != rule.namespace {
+        at.at("namespace").refuse(format!("a namespaced {} selects only in its own namespace", rule.kind));
+        return;
+    }
+    let group = split_api_version(selector.api_version.as_deref().unwrap_or_default()).0;
+    let any = ObjectKey::new(group, &selector.kind, "", "");
+    if !is_placed(&any) {
+        at.at("kind").refuse(format!("objects of kind {:?} are never placed", selector.kind));
+        return;
+    }
+    let named = ObjectKey { namespace: namespace.clone(), name: selector.name.clone().unwrap_or_default(), ..any };
+    at.require(is_placed(&named), "selects objects that are never placed, such as those of a system namespace");
+}
+
+pub fn workload_reference(at: &Field, workload: &WorkloadReference) {
+    api_version(&at.at("apiVersion"), &workload.api_version);
+    kind(&at.at("kind"), &workload.kind);
+    at.at("name").require(!workload.name.is_empty() && !workload.name.contains('/'), "must be an object's name");
+    if !workload.namespace.is_empty() {
+        subdomain(&at.at("namespace"), &workload.namespace);
+    }
+}
+
+pub fn toleration(at: &Field, toleration: &Toleration) {
+    let exists = toleration.operator == TolerationOperator::Exists;
+    if toleration.key.is_empty() {
+        at.at("operator").require(exists, "must be Exists when there is no key");
+    } else {
+        label_key(&at.at("key"), &toleration.key);
+    }
+}
+
+/// The list in the field `taints`.
+pub fn taints(at: &Field, taints: &[Taint]) {
+    let mut seen = BTreeSet::new();
+    for (at, taint) in at.each("taints", taints) {
+        label_key(&at.at("key"), &taint.key);
+        label_value(&at.at("value"), &taint.value);
+        at.require(seen.insert((&taint.key, taint.effect)), "repeats the key and effect of an earlier taint");
+    }
+}
+
+pub fn amounts(at: &Field, amounts: &Resources) {
+    for (name, amount) in amounts {
+        label_key(&at.key(name), name);
+        at.key(name).require(amount.0 >= 0, "must not be negative");
+    }
+}
+
+/// Whether a quota entry limits something that pods ask for, which is all that can be counted across the fleet.
+pub fn is_pod_resource(name: &str) -> bool {
+    let resource = name.strip_prefix("requests.").or(name.strip_prefix("limits.")).unwrap_or(name);
+    let extended = resource
+        .split_once('/')
+        .is_some_and(|(domain, _)| domain.contains('.') && !domain.ends_with(".storageclass.storage.k8s.io"));
+    name == "pods"
+        || matches!(resource, "cpu" | "memory" | "ephemeral-storage")
+        || resource.starts_with("hugepages-")
+        || extended
+}

@@ -1,0 +1,87 @@
+//! `Cluster` and `ClusterTaintRule`.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use berth_model::{
+    Condition, SmolStr, Truth,
+    rules::{ClusterRule, ClusterSpec, Rule, TaintRuleSpec},
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    READY, REASON, select,
+    status::{ClusterStatus, Summary},
+};
+use crate::{
+    checks,
+    field::Field,
+    registry::{Source, Spec},
+    schema::{self, constrain},
+};
+
+impl Spec for ClusterSpec {
+    type Status = ClusterStatus;
+
+    const COLUMNS: &[[&str; 3]] = &[
+        READY,
+        ["Version", "string", ".status.version"],
+        ["Provider", "string", ".spec.provider"],
+        ["Region", "string", ".spec.region"],
+    ];
+
+    fn constrain(schema: &mut Value) {
+        for path in ["provider", "region", "zones.[]"] {
+            constrain(schema, path, json!({"minLength": 1}));
+        }
+    }
+
+    fn translate(self, at: &Field, source: &Source) -> Rule {
+        checks::subdomain(&source.root.at("metadata.name"), &source.key.name);
+        checks::taints(at, &self.taints);
+        for name in self.properties.keys() {
+            checks::label_key(&at.at("properties").key(name), name);
+        }
+        let labels = match &source.manifest["metadata"]["labels"] {
+            Value::Null => None,
+            labels => {
+                let strings = json!({"type": "object", "additionalProperties": {"type": "string"}});
+                schema::read(&source.root.at("metadata.labels"), &strings, labels.clone())
+            }
+        };
+        let conditions = foreign_conditions(source.manifest);
+        Rule::Cluster(Arc::new(ClusterRule { labels: labels.unwrap_or_default(), spec: self, conditions }))
+    }
+}
+
+/// Another controller wrote these, so one that cannot be read is passed over rather than held against the cluster.
+fn foreign_conditions(manifest: &Value) -> BTreeMap<SmolStr, Truth> {
+    let read = |condition: &Value| {
+        let kind = condition["type"].as_str().filter(|kind| ![Condition::READY, Condition::ACCEPTED].contains(kind))?;
+        Some((kind.into(), Truth::deserialize(&condition["status"]).ok()?))
+    };
+    manifest["status"]["conditions"].as_array().into_iter().flatten().filter_map(read).collect()
+}
+
+impl Spec for TaintRuleSpec {
+    type Status = Summary;
+
+    const COLUMNS: &[[&str; 3]] = &[READY, REASON];
+
+    fn constrain(schema: &mut Value) {
+        constrain(schema, "taints", json!({"minItems": 1}));
+        for list in ["addWhen", "removeWhen"] {
+            constrain(schema, &format!("{list}.[].type"), json!({"minLength": 1}));
+            constrain(schema, &format!("{list}.[].values"), json!({"minItems": 1}));
+        }
+    }
+
+    fn translate(self, at: &Field, _: &Source) -> Rule {
+        select::clusters(at, &self.clusters);
+        checks::taints(at, &self.taints);
+        for (at, taint) in at.each("taints", &self.taints) {
+            at.at("timeAdded").require(taint.time_added.is_none(), "is set when the rule adds the taint");
+        }
+        Rule::Taint(Arc::new(self))
+    }
+}

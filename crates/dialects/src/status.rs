@@ -1,0 +1,116 @@
+//! What is known of a rule object, and the parts of its status that all dialects share.
+
+use berth_model::{ClusterName, ClusterState, Condition, ObjectKey, Resources, rules::WorkloadReference};
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::registry;
+
+/// What is known of a rule object, for [`project`].
+#[derive(Clone, Debug)]
+pub struct RuleStatus<'a> {
+    pub generation: i64,
+    pub conditions: &'a [Condition],
+    pub detail: Detail<'a>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Detail<'a> {
+    None,
+    Cluster {
+        state: &'a ClusterState,
+        version: &'a str,
+        strays: &'a [ObjectKey],
+        stray_count: u32,
+    },
+    /// `troubles` is capped.
+    Placement {
+        workloads: u32,
+        ready: u32,
+        troubles: &'a [(ObjectKey, String)],
+    },
+    /// `clusters` has the status of each cluster's ResourceQuota.
+    Quota {
+        hard: &'a Resources,
+        used: &'a Resources,
+        clusters: &'a [(ClusterName, &'a Value)],
+    },
+    Reschedule {
+        outcomes: &'a [(WorkloadReference, RescheduleOutcome)],
+        finished: Option<Timestamp>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub enum RescheduleOutcome {
+    Pending,
+    Done,
+    /// No placement holds the object.
+    NotPlaced,
+}
+
+/// A rule object's `status` in its own dialect's shape.
+pub fn project(key: &ObjectKey, status: &RuleStatus<'_>) -> Value {
+    registry::entry(key).map_or_else(|| json!({}), |entry| (entry.project)(status))
+}
+
+/// Other controllers may add conditions of their own.
+#[derive(Default, Serialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+pub(crate) struct Conditions(Vec<ObservedCondition>);
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("required" = ["type", "status"]))]
+struct ObservedCondition {
+    #[serde(flatten)]
+    condition: Condition,
+    observed_generation: i64,
+}
+
+impl Conditions {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+/// A workload that is not as it should be.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Trouble {
+    object: String,
+    message: String,
+}
+
+/// The status of one cluster's ResourceQuota.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct QuotaUse {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Resources>")]
+    hard: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Resources>")]
+    used: Option<Value>,
+}
+
+impl QuotaUse {
+    pub fn of(status: &Value) -> Self {
+        Self { hard: status.get("hard").cloned(), used: status.get("used").cloned() }
+    }
+}
+
+impl RuleStatus<'_> {
+    pub(crate) fn conditions(&self, shown: impl Fn(&Condition) -> bool) -> Conditions {
+        let observed = |condition: &Condition| ObservedCondition {
+            condition: condition.clone(),
+            observed_generation: self.generation,
+        };
+        Conditions(self.conditions.iter().filter(|condition| shown(condition)).map(observed).collect())
+    }
+
+    pub(crate) fn troubles(&self) -> Vec<Trouble> {
+        let Detail::Placement { troubles, .. } = self.detail else { return Vec::new() };
+        troubles.iter().map(|(key, message)| Trouble { object: key.to_string(), message: message.clone() }).collect()
+    }
+}
