@@ -1,1 +1,88 @@
-//! The Berth service that mirrors a hub API server.
+//! The Berth service that mirrors a hub API server into `api`, and status back.
+//!
+//! A watcher for each kind feeds two tables. The ledger holds what `api` has yet to be told, and the board what the hub
+//! has yet to be told. Each is drained by a loop of its own, which takes whatever has queued and never waits for more.
+
+mod definitions;
+mod hub;
+mod kinds;
+mod lease;
+mod ledger;
+mod mark;
+mod resource;
+mod scope;
+mod session;
+mod sighting;
+mod status;
+mod submit;
+mod watcher;
+
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, anyhow};
+use berth_proto::Connection;
+use berth_service::{Backoff, Context};
+
+use crate::{hub::Hub, lease::Lease, session::Session};
+
+/// A session that lasted this long was not part of a run of failures.
+const STEADY: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Settings {
+    /// The https:// URL of the api service.
+    #[arg(long, env = "BERTH_API_URL")]
+    pub api_url: String,
+    /// A kubeconfig with an administrator's access to the hub.
+    #[arg(long, env = "BERTH_HUB_KUBECONFIG")]
+    pub hub_kubeconfig: PathBuf,
+}
+
+pub async fn run(settings: Settings, context: Context) -> Result<()> {
+    // A kubeconfig that cannot work fails the start, on a standby too.
+    Hub::connect(&settings.hub_kubeconfig).await?;
+    let api = context.connect(&settings.api_url)?;
+    let lease = Lease::seek(api.clone(), context.holder.clone());
+    let mut backoff = Backoff::new();
+    while let Some(fence) = context.shutdown.run_until_cancelled(lease.won(|| context.set_ready(true))).await {
+        let began = Instant::now();
+        if let Err(error) = lead(&settings, &context, &api, &lease, fence).await {
+            context.set_ready(false);
+            tracing::warn!("starting over: {error:#}");
+        }
+        if began.elapsed() > STEADY {
+            backoff.reset();
+        }
+        context.shutdown.run_until_cancelled(backoff.wait()).await;
+        if context.shutdown.is_cancelled() {
+            break;
+        }
+    }
+    lease.leave().await;
+    Ok(())
+}
+
+/// Mirrors the hub until shutdown, or until the session ends.
+async fn lead(settings: &Settings, context: &Context, api: &Connection, lease: &Lease, fence: i64) -> Result<()> {
+    let mut session = None;
+    let mirror = async {
+        // Read for each session, so that new credentials need no restart.
+        let hub = Hub::connect(&settings.hub_kubeconfig).await?;
+        definitions::install(&hub).await?;
+        context.set_ready(true);
+        session.insert(Session::open(api.clone(), fence, hub).await?).run().await
+    };
+    let ended = tokio::select! {
+        biased;
+        () = lease.lapsed(fence) => Err(anyhow!("the lease has lapsed")),
+        () = context.shutdown.cancelled() => Ok(()),
+        ended = mirror => ended,
+    };
+    if let Some(session) = session.filter(|_| lease.holds(fence)) {
+        session.close().await;
+    }
+    ended
+}

@@ -1,0 +1,318 @@
+//! What each hub object shows and what it should show, and so what to write next. Nothing here does I/O.
+
+use std::{
+    collections::{BTreeSet, HashMap, VecDeque},
+    sync::Arc,
+};
+
+use berth_dialects::is_rule;
+use berth_model::{Condition, ContentHash, ObjectKey, SmolStr, Status};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use super::{
+    merge::{Owned, merge, same},
+    trouble::{Warning, as_condition, is_trouble},
+};
+use crate::{
+    hub::{Target, revision_of},
+    resource::Resource,
+    scope::is_request,
+    sighting::Metadata,
+};
+
+const VERDICTS: [&str; 4] = [Condition::READY, Condition::SCHEDULED, Condition::APPLIED, Condition::ACCEPTED];
+const FIRST_RETRY: SignedDuration = SignedDuration::from_millis(100);
+const LAST_RETRY: SignedDuration = SignedDuration::from_secs(30);
+
+/// JSON kept as text, which takes a tenth of the memory.
+#[derive(Clone, Default)]
+struct Packed(Box<str>);
+
+impl Packed {
+    fn new(value: &Value) -> Self {
+        if value.is_null() { Self::default() } else { Self(value.to_string().into()) }
+    }
+
+    fn unpack(&self) -> Value {
+        serde_json::from_str(&self.0).unwrap_or_default()
+    }
+}
+
+/// An object's status as the hub has it.
+pub struct Shown {
+    resource: Arc<Resource>,
+    uid: SmolStr,
+    generation: i64,
+    revision: u64,
+    status: Packed,
+    owned: Owned,
+    seconds_to_live: Option<i64>,
+}
+
+impl Shown {
+    /// Takes the status out of the object.
+    pub fn take(resource: &Arc<Resource>, metadata: &Metadata, object: &mut Value) -> Self {
+        let status = berth_kinds::remove_pointer(object, "/status").filter(|_| resource.has_status);
+        Self {
+            resource: resource.clone(),
+            uid: metadata.uid.clone(),
+            generation: metadata.generation,
+            revision: revision_of(&metadata.resource_version),
+            status: status.as_ref().map(Packed::new).unwrap_or_default(),
+            owned: Owned::recorded(&object["metadata"]["managedFields"]),
+            seconds_to_live: object["spec"]["ttlSecondsAfterFinished"].as_i64(),
+        }
+    }
+}
+
+struct Wanted {
+    uid: SmolStr,
+    generation: i64,
+    folded: Packed,
+    troubles: Vec<Condition>,
+}
+
+/// What has been tried on one object. It starts afresh with a new UID.
+#[derive(Default)]
+struct Tried {
+    /// The parts of the status that were last written or found in place.
+    owned: Owned,
+    /// The hub has a later version than this one, so nothing can be written until the watch brings it.
+    outdated: u64,
+    /// Writing this status again is pointless: the hub refused it, or stores it in a form of its own.
+    futile: Option<ContentHash>,
+    refused: bool,
+    warned: Option<ContentHash>,
+    failures: u32,
+    not_before: Timestamp,
+}
+
+#[derive(Default)]
+struct Entry {
+    shown: Option<Shown>,
+    wanted: Option<Wanted>,
+    declined: Option<Warning>,
+    tried: Tried,
+    queued: bool,
+    in_flight: bool,
+}
+
+#[derive(Debug)]
+pub struct Job {
+    pub target: Target,
+    pub action: Action,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Action {
+    /// The whole new status, what in it is Berth's, and a hash of what it was made from.
+    SetStatus(Value, Owned, ContentHash),
+    Warn(Warning),
+    Expire,
+}
+
+pub enum Ending {
+    /// With the object's new revision and status, if that was what was written.
+    Done(Option<(u64, Value)>),
+    /// The object has changed or gone.
+    Outdated,
+    /// Trying the same again would not help.
+    Refused,
+    Failed,
+}
+
+#[derive(Default)]
+pub struct Board {
+    entries: HashMap<ObjectKey, Entry>,
+    /// Objects to look at, each once however often it changed.
+    queue: VecDeque<ObjectKey>,
+    timers: BTreeSet<(Timestamp, ObjectKey)>,
+}
+
+impl Board {
+    pub fn shown(&mut self, key: &ObjectKey, shown: Shown) {
+        let entry = self.entries.entry(key.clone()).or_default();
+        match &entry.shown {
+            Some(old) if old.uid != shown.uid => entry.tried = Tried::default(),
+            // The answer to a write can overtake the watch.
+            Some(old) if old.revision > shown.revision => return,
+            _ => {}
+        }
+        entry.shown = Some(shown);
+        self.enqueue(key);
+    }
+
+    pub fn gone(&mut self, key: &ObjectKey) {
+        if let Some(entry) = self.entries.get_mut(key) {
+            (entry.shown, entry.declined, entry.tried) = (None, None, Tried::default());
+            self.enqueue(key);
+        }
+    }
+
+    /// `None` when Berth no longer has the object.
+    pub fn wanted(&mut self, key: &ObjectKey, status: Option<Status>) {
+        self.entries.entry(key.clone()).or_default().wanted = status.map(|status| Wanted {
+            uid: status.uid,
+            generation: status.generation,
+            folded: status.folded.as_ref().map(Packed::new).unwrap_or_default(),
+            // A rule's own status has them already.
+            troubles: status.conditions.into_iter().filter(|it| !is_rule(key) && is_trouble(it)).collect(),
+        });
+        self.enqueue(key);
+    }
+
+    /// Notes why `api` did not take the hub's version, or that it did. Returns whether that is news.
+    pub fn declined(&mut self, key: &ObjectKey, why: Option<Warning>) -> bool {
+        let Some(entry) = self.entries.get_mut(key).filter(|entry| entry.declined != why) else { return false };
+        entry.declined = why;
+        self.enqueue(key);
+        true
+    }
+
+    fn enqueue(&mut self, key: &ObjectKey) {
+        if let Some(entry) = self.entries.get_mut(key).filter(|entry| !entry.queued && !entry.in_flight) {
+            entry.queued = true;
+            self.queue.push_back(key.clone());
+        }
+    }
+
+    pub fn next_timer(&self) -> Option<Timestamp> {
+        self.timers.first().map(|(due, _)| *due)
+    }
+
+    /// The next write. Its object gets no other until [`Self::finished`].
+    pub fn next(&mut self, now: Timestamp) -> Option<Job> {
+        while self.next_timer().is_some_and(|due| due <= now) {
+            let (_, key) = self.timers.pop_first()?;
+            self.enqueue(&key);
+        }
+        while let Some(key) = self.queue.pop_front() {
+            let Some(entry) = self.entries.get_mut(&key) else { continue };
+            entry.queued = false;
+            match entry.step(&key, now) {
+                Step::Do(job) => {
+                    entry.in_flight = true;
+                    return Some(*job);
+                }
+                Step::Wait(due) => drop(self.timers.insert((due, key))),
+                Step::Rest if entry.shown.is_none() && entry.wanted.is_none() => drop(self.entries.remove(&key)),
+                Step::Rest => {}
+            }
+        }
+        None
+    }
+
+    /// Returns whether this is the first of a run of failures or refusals, and so worth a line in the log.
+    pub fn finished(&mut self, Job { target, action }: Job, ending: Ending, now: Timestamp) -> bool {
+        let Some(entry) = self.entries.get_mut(&target.key) else { return false };
+        entry.in_flight = false;
+        let shown = entry.shown.as_mut().filter(|shown| shown.uid == target.uid);
+        let news = shown.is_some_and(|shown| entry.tried.note(shown, target.revision, action, ending, now));
+        self.enqueue(&target.key);
+        news
+    }
+}
+
+enum Step {
+    Do(Box<Job>),
+    Wait(Timestamp),
+    Rest,
+}
+
+/// What a status write depends on: Berth's part, and what the hub had.
+fn attempt(ours: ContentHash, live: &Packed) -> ContentHash {
+    ContentHash::of(&(ours, &live.0))
+}
+
+impl Entry {
+    fn step(&mut self, key: &ObjectKey, now: Timestamp) -> Step {
+        let Some(shown) = &self.shown else { return Step::Rest };
+        if now < self.tried.not_before {
+            return Step::Wait(self.tried.not_before);
+        }
+        let run = |action| {
+            let (resource, uid) = (shown.resource.clone(), shown.uid.clone());
+            Step::Do(Box::new(Job {
+                target: Target { resource, key: key.clone(), uid, revision: shown.revision },
+                action,
+            }))
+        };
+        let wanted = self.wanted.as_ref().filter(|wanted| wanted.uid == shown.uid);
+        let current = shown.revision > self.tried.outdated;
+
+        if let Some(action) = wanted.filter(|_| current).and_then(|wanted| self.tried.write(key, shown, wanted)) {
+            return run(action);
+        }
+        let unshown =
+            wanted.filter(|_| !shown.resource.has_conditions).and_then(|wanted| Warning::of(&wanted.troubles));
+        match self.declined.clone().or(unshown) {
+            Some(warning) if self.tried.warned != Some(warning.hash(&shown.uid)) => return run(Action::Warn(warning)),
+            _ => {}
+        }
+        match wanted.filter(|_| current && is_request(key)).and_then(|wanted| expiry(shown, wanted)) {
+            Some(due) if due <= now => run(Action::Expire),
+            Some(due) => Step::Wait(due),
+            None => Step::Rest,
+        }
+    }
+}
+
+/// An edit may have given a finished request more to do, so only the status of its latest generation counts.
+fn expiry(shown: &Shown, wanted: &Wanted) -> Option<Timestamp> {
+    let seconds = shown.seconds_to_live.filter(|_| wanted.generation == shown.generation)?;
+    let finished: Timestamp = wanted.folded.unpack()["finishTime"].as_str()?.parse().ok()?;
+    finished.checked_add(SignedDuration::from_secs(seconds)).ok()
+}
+
+impl Tried {
+    fn write(&mut self, key: &ObjectKey, shown: &Shown, wanted: &Wanted) -> Option<Action> {
+        if !shown.resource.has_status {
+            return None;
+        }
+        // A restored hub can have an older generation under the same UID, and the copies are not of that one.
+        let ahead = !is_rule(key) && shown.generation != 0 && wanted.generation > shown.generation;
+        let folded = if ahead { Value::Null } else { wanted.folded.unpack() };
+        let owned = match &folded {
+            Value::Null => Owned::default(),
+            _ if is_rule(key) => shown.owned.clone().and(&self.owned).and_conditions(&VERDICTS),
+            _ => shown.owned.clone().and(&self.owned),
+        };
+        let verdicts: Vec<_> =
+            wanted.troubles.iter().filter(|_| shown.resource.has_conditions).map(as_condition).collect();
+        let ours = ContentHash::of(&(&folded, &verdicts));
+        let live = shown.status.unpack();
+        let status = merge(&live, &folded, verdicts, &owned);
+        if same(&status, &live) {
+            self.owned = Owned::of(&folded);
+            return None;
+        }
+        (self.futile != Some(attempt(ours, &shown.status))).then(|| Action::SetStatus(status, Owned::of(&folded), ours))
+    }
+
+    fn note(&mut self, shown: &mut Shown, revision: u64, action: Action, ending: Ending, now: Timestamp) -> bool {
+        let refused = matches!(ending, Ending::Refused);
+        match (action, ending) {
+            (_, Ending::Failed) | (Action::Expire, Ending::Refused) => {
+                let pause = (FIRST_RETRY * (1 << self.failures.min(16))).min(LAST_RETRY);
+                self.not_before = now.saturating_add(pause).unwrap_or(now);
+                self.failures += 1;
+                return self.failures == 1;
+            }
+            (Action::Warn(warning), _) => self.warned = Some(warning.hash(&shown.uid)),
+            (Action::SetStatus(_, owned, ours), Ending::Done(Some((revision, status)))) => {
+                let status = Packed::new(&status);
+                (self.owned, self.futile) = (owned, Some(attempt(ours, &status)));
+                if revision > shown.revision {
+                    (shown.revision, shown.status) = (revision, status);
+                }
+            }
+            (Action::SetStatus(_, _, ours), Ending::Refused) if revision == shown.revision => {
+                self.futile = Some(attempt(ours, &shown.status));
+            }
+            _ => self.outdated = revision,
+        }
+        self.failures = 0;
+        !std::mem::replace(&mut self.refused, refused) && refused
+    }
+}
