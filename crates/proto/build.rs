@@ -9,6 +9,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut compiler = protox::Compiler::new(["proto"])?;
     compiler.include_source_info(true).open_files(FILES.map(|name| format!("berth/v1/{name}.proto")))?;
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
-    tonic_prost_build::configure().compile_fds(compiler.file_descriptor_set())?;
+    tonic_prost_build::configure()
+        .type_attribute("Credentials", "#[derive(serde::Serialize, serde::Deserialize)] #[serde(default)]")
+        .skip_debug([".berth.v1.Credentials"])
+        .compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

@@ -1,1 +1,80 @@
-//! Berth's public gRPC API.
+//! Berth's public gRPC API, and the bridge's. It writes the intent and keeps no state of its own.
+
+mod apply;
+mod credentials;
+mod delete;
+mod expiry;
+mod filter;
+mod hub;
+mod kinds;
+mod mirror;
+mod public;
+mod read;
+mod record;
+mod wait;
+mod watch;
+
+use berth_proto::{
+    DESCRIPTORS, MESSAGE_LIMIT,
+    v1::{berth_server::BerthServer, mirror_server::MirrorServer},
+};
+use berth_service::{Access, Backoff, Context, Listener, Token, credentials as files};
+use berth_store::{Database, Store, feeds};
+use tonic::service::{Routes, interceptor::InterceptedService};
+
+#[derive(Clone, clap::Args)]
+pub struct Settings {
+    #[command(flatten)]
+    pub listener: Listener,
+    #[command(flatten)]
+    pub database: Database,
+}
+
+#[derive(Clone)]
+struct Api {
+    store: Store,
+    context: Context,
+}
+
+pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
+    let own_tokens = [
+        ("admin".into(), Token::new(&context.credential(files::ADMIN_TOKEN)?, Access::Admin)),
+        ("service".into(), Token::new(&context.credential(files::SERVICE_TOKEN)?, Access::Service)),
+    ];
+    let Some(store) = settings.database.open(&context).await? else { return Ok(()) };
+    let (api, tokens) = (Api { store: store.clone(), context: context.clone() }, store.tokens(&context));
+    context.spawn(store.clone().keep_compact::<feeds::Intents>());
+    context.spawn(api.clone().expire());
+    context.spawn({
+        let (context, tokens) = (context.clone(), tokens.clone());
+        async move {
+            let mut backoff = Backoff::new();
+            while let Err(error) = register(&store, &own_tokens).await {
+                tracing::warn!(%error, "tokens were not stored");
+                backoff.wait().await;
+            }
+            tokens.loaded().await;
+            for up in [true, false].into_iter().cycle() {
+                store.until_up(up).await;
+                context.set_ready(up);
+            }
+        }
+    });
+
+    let anyone = tokens.gate(&[Access::Admin, Access::Service]);
+    let reflection =
+        || tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(DESCRIPTORS);
+    let public = BerthServer::new(api.clone()).max_decoding_message_size(MESSAGE_LIMIT);
+    let mirror = MirrorServer::new(api).max_decoding_message_size(MESSAGE_LIMIT);
+    let routes = Routes::new(InterceptedService::new(public, anyone.clone()))
+        .add_service(InterceptedService::new(mirror, tokens.gate(&[Access::Service])))
+        .add_service(InterceptedService::new(reflection().build_v1()?, anyone.clone()))
+        .add_service(InterceptedService::new(reflection().build_v1alpha()?, anyone));
+    settings.listener.serve(&context, routes).await
+}
+
+/// Stores the hashes of the installation's own tokens, which is how the other services learn them.
+async fn register(store: &Store, tokens: &[(berth_model::SmolStr, Token)]) -> berth_store::Result<()> {
+    let writer = store.begin().await?.lock::<feeds::Tokens>().await?;
+    writer.commit(tokens.iter().map(|(name, token)| (name, Some(token)))).await.map(drop)
+}

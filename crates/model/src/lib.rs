@@ -3,6 +3,7 @@
 //! Types that are serialised are also Berth's stored format: add fields with defaults, and never change the meaning
 //! of one that exists.
 
+mod contain;
 mod fault;
 mod hash;
 mod intent;
@@ -16,6 +17,7 @@ mod selector;
 mod status;
 mod workload;
 
+pub use contain::{contain, is_contained};
 pub use fault::Fault;
 pub use hash::{Content, ContentHash};
 pub use intent::{Intent, Object, Revision, Source};

@@ -6,13 +6,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use crate::{ClusterName, ObjectKey, is_default};
+use crate::{ClusterName, ObjectKey, Source, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Status {
     /// Of the object that this speaks of.
     pub uid: SmolStr,
+    #[serde(skip_serializing_if = "is_default")]
+    pub source: Source,
     /// The generation that the conditions speak of.
     pub generation: i64,
     /// `Ready` for every object. Workloads and placements also have `Scheduled` and `Applied`; `Accepted` appears, false,
@@ -36,7 +38,7 @@ pub struct CopyStatus {
     pub cluster: ClusterName,
     /// Unknown while the cluster is silent.
     pub ready: Truth,
-    /// One word: `Ready`, `Progressing`, `Waiting`, `Failed`, `Conflict`, `Suspended`, `Leaving` or `Silent`.
+    /// One word: `Ready`, `Progressing`, `Waiting`, `Failed`, `Conflict`, `Suspended`, `Leaving`, `Spared` or `Silent`.
     pub state: SmolStr,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,

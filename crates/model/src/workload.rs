@@ -124,6 +124,17 @@ pub enum Verdict {
     Blocked,
 }
 
+impl Verdict {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NoClusterFit => "NoClusterFit",
+            Self::Unschedulable => "Unschedulable",
+            Self::QuotaExceeded => "QuotaExceeded",
+            Self::Blocked => "Blocked",
+        }
+    }
+}
+
 /// Why each cluster was picked or not. The most common reason is not spelled out cluster by cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -168,6 +179,26 @@ impl Reasons {
     pub fn of(&self, cluster: &str) -> Option<&Reason> {
         let named = self.groups.iter().find(|group| group.clusters.iter().any(|name| name == cluster));
         named.map(|group| &group.reason).or(self.otherwise.as_ref())
+    }
+}
+
+impl Reason {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Picked => "Picked",
+            Self::Kept => "Kept",
+            Self::NotSelected => "NotSelected",
+            Self::Tainted(_) => "Tainted",
+            Self::NotServed(_) => "NotServed",
+            Self::Evicted => "Evicted",
+            Self::NoPeer => "NoPeer",
+            Self::HoldsPeer => "HoldsPeer",
+            Self::NoSpreadValue(_) => "NoSpreadValue",
+            Self::Outranked => "Outranked",
+            Self::NoRoom => "NoRoom",
+            Self::NoShare => "NoShare",
+            Self::Unmet => "Unmet",
+        }
     }
 }
 

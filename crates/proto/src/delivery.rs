@@ -1,7 +1,7 @@
 //! Bindings, to and from their messages.
 
 use berth_model::{
-    Binding, ContentHash, Fault, Item, Removal, Revision, Role, Workload, WorkloadId,
+    Binding, ContentHash, Fault, Item, Removal, Rendering, Revision, Role, WorkloadId,
     rules::{Existing, Prune},
 };
 
@@ -19,13 +19,13 @@ pub struct Bound {
 }
 
 impl Bound {
-    pub fn new(id: &WorkloadId, workload: &Workload, binding: &Binding) -> Self {
+    pub fn new(workload: WorkloadId, binding: Binding, rendering: Option<&Rendering>) -> Self {
         Self {
-            workload: id.clone(),
+            workload,
             revision: binding.revision,
             replicas: binding.replicas,
-            items: workload.items(binding.rendering).to_vec(),
-            removals: binding.removals.clone(),
+            items: rendering.map(|rendering| rendering.items.clone()).unwrap_or_default(),
+            removals: binding.removals,
             suspended: binding.suspended,
         }
     }

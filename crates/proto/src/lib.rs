@@ -12,6 +12,13 @@ pub use objects::{key_of, parse_json, refusal, violations};
 /// The messages and services of the package `berth.v1`.
 pub mod v1 {
     tonic::include_proto!("berth.v1");
+
+    /// Leaves the token out.
+    impl std::fmt::Debug for Credentials {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.debug_struct("Credentials").field("server", &self.server).finish_non_exhaustive()
+        }
+    }
 }
 
 /// The encoded descriptors, for reflection.

@@ -155,6 +155,7 @@ impl TryFrom<v1::Status> for Status {
             placement: status.placement.as_ref().map(|key| key_of(Some(key))).transpose()?,
             copies: status.copies.into_iter().map(copy).collect(),
             folded: parse_json("folded", status.folded.as_bytes())?,
+            ..Self::default()
         })
     }
 }

@@ -1,1 +1,56 @@
-//! The Berth service that turns intent into decisions and bindings.
+//! The Berth service that turns intent into decisions and bindings, and hands clusters to binding-sync.
+
+mod delivery;
+mod dispatch;
+mod engine;
+mod health;
+mod inputs;
+mod queue;
+
+use std::sync::Arc;
+
+use berth_proto::v1::scheduler_server::SchedulerServer;
+use berth_service::{Access, Context, Listener};
+use berth_store::{ContentCache, Database, LeaseKind, feeds};
+use tokio::sync::{mpsc, watch};
+use tonic::service::Routes;
+
+use crate::{delivery::Delivery, dispatch::Dispatch, engine::Engine, inputs::Inputs};
+
+/// Enough for a change's manifests to stay in memory from being read until binding-sync has fetched their renderings.
+const CACHE_BYTES: u64 = 32 << 20;
+
+#[derive(Clone, clap::Args)]
+pub struct Settings {
+    #[command(flatten)]
+    pub listener: Listener,
+    #[command(flatten)]
+    pub database: Database,
+    /// The status-aggregator's https:// URL
+    #[arg(long, env = "BERTH_AGGREGATOR_URL")]
+    pub aggregator_url: String,
+}
+
+pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
+    let aggregator = context.connect(&settings.aggregator_url)?;
+    let Some(store) = settings.database.open(&context).await? else { return Ok(()) };
+    let contents = Arc::new(ContentCache::new(store.clone(), CACHE_BYTES));
+    let dispatch = Arc::new(Dispatch::default());
+    let (held, shards) = watch::channel(Default::default());
+    let (progress, reached) = watch::channel(Default::default());
+    let (news, health) = mpsc::channel(16);
+
+    let inputs = Inputs::new(&store, contents.clone(), dispatch.clone());
+    context.spawn(health::follow(aggregator, news));
+    context.spawn(Engine::new(store.clone(), contents.clone(), inputs).run(context.clone(), shards, health, progress));
+    context.spawn(store.clone().keep_compact::<feeds::Workloads>());
+
+    let gate = store.tokens(&context).gate(&[Access::Service]);
+    let delivery = Delivery { store: store.clone(), context: context.clone(), contents, dispatch };
+    let routes = Routes::new(SchedulerServer::with_interceptor(delivery, gate));
+    let shards = async {
+        store.keep_shards(LeaseKind::Scheduler, &context, held, reached).await;
+        Ok(())
+    };
+    tokio::try_join!(settings.listener.serve(&context, routes), shards).map(drop)
+}

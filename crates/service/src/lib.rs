@@ -1,1 +1,17 @@
 //! What every Berth service needs: settings, TLS, tokens, telemetry, probes and shutdown.
+
+mod backoff;
+mod board;
+mod context;
+pub mod credentials;
+mod probes;
+mod server;
+mod telemetry;
+mod tokens;
+
+pub use backoff::Backoff;
+pub use board::{Board, Subscription};
+pub use context::{Common, Context, run};
+pub use probes::probe;
+pub use server::{Listener, Outlet, Streamed, stream};
+pub use tokens::{Access, Caller, Gate, Token, Tokens};

@@ -1,1 +1,24 @@
-//! Berth's Postgres feeds, contents and leases.
+//! Berth's one door to Postgres: feeds, contents and leases.
+
+mod cache;
+mod connect;
+mod contents;
+mod error;
+mod feed;
+pub mod feeds;
+mod leases;
+mod reports;
+mod seal;
+mod shards;
+mod tokens;
+mod wake;
+mod write;
+
+pub use cache::ContentCache;
+pub use connect::{Database, Store};
+pub use error::{Error, Result};
+pub use feed::{Changes, Feed, FeedKey, Follower, Row};
+pub use leases::{Fences, LEASE, LeaseKind};
+pub use reports::Receipt;
+pub use shards::{Progress, Shard, Shards};
+pub use write::{Transaction, Writer};

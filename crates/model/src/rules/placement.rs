@@ -388,6 +388,12 @@ pub struct Suspend {
     pub clusters: Vec<ClusterName>,
 }
 
+impl Suspend {
+    pub fn covers(&self, cluster: &str) -> bool {
+        self.all || self.clusters.iter().any(|name| name == cluster)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum Existing {
     #[default]

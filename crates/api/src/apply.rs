@@ -1,0 +1,92 @@
+//! Apply: from files to one revision of the intent.
+
+use berth_dialects::admit::{File, Manifests, Namespace};
+use berth_model::{Fault, Source};
+use berth_proto::{
+    refusal,
+    v1::{self, applied::Outcome, file},
+};
+use berth_service::Caller;
+use berth_store::feeds::Intents;
+use itertools::Itertools;
+use tonic::Status;
+
+use crate::{
+    Api,
+    record::{self, Draft, Standing},
+};
+
+/// A draft, with the file and line that it came from.
+type Located = (Draft, String, u32);
+
+impl Api {
+    pub(crate) async fn apply_files(
+        &self,
+        caller: &Caller,
+        request: v1::ApplyRequest,
+    ) -> Result<v1::ApplyResponse, Status> {
+        let drafts = self.admit(request).await?;
+        let mut transaction = self.store.begin().await?;
+        transaction.put_contents(drafts.iter().map(|(draft, ..)| draft.stored()).collect_vec()).await?;
+        let mut writer = transaction.lock::<Intents>().await?;
+        let keys = drafts.iter().map(|(draft, ..)| draft.key.clone()).collect_vec();
+        let current = record::current(&mut writer, &keys).await?;
+
+        let (mut rows, mut objects, mut faults) = (Vec::new(), Vec::new(), Vec::new());
+        for (draft, file, line) in drafts {
+            let old = current.get(&draft.key);
+            let (outcome, generation) = match (draft.standing(Source::Api, old), old) {
+                (Standing::Refused, _) => {
+                    let fault = Fault::new("", record::owner_message(Source::Hub)).of(&draft.key);
+                    faults.push(Fault { file: Some(file), line: Some(line), ..fault });
+                    continue;
+                }
+                (standing, Some(old)) if standing == Standing::Needless || old.manifest == draft.content.hash() => {
+                    (Outcome::Unchanged, old.generation)
+                }
+                _ => {
+                    let new = draft.record(old, Source::Api, None, &caller.name);
+                    let applied = (if old.is_some() { Outcome::Configured } else { Outcome::Created }, new.generation);
+                    rows.push((draft.key.clone(), Some(new)));
+                    applied
+                }
+            };
+            objects.push(v1::Applied { key: Some((&draft.key).into()), outcome: outcome.into(), generation });
+        }
+        if !faults.is_empty() {
+            return Err(refusal(&faults));
+        }
+        record::commit(writer, caller, &rows).await?;
+        Ok(v1::ApplyResponse { objects })
+    }
+
+    async fn admit(&self, request: v1::ApplyRequest) -> Result<Vec<Located>, Status> {
+        let v1::ApplyRequest { files, namespace } = request;
+        let manifests = record::compute(move || Manifests::read(&files.iter().map(as_file).collect_vec())).await?;
+        let manifests = manifests.map_err(|faults| refusal(&faults))?;
+        let scopes = self.scopes(manifests.unknown_kinds()).await?;
+        record::compute(move || {
+            let namespace = if namespace.is_empty() { Namespace::Unspecified } else { Namespace::Given(&namespace) };
+            let scope = |group: &str, kind: &str| scopes.get(&(group.to_owned(), kind.to_owned())).copied();
+            let (admitted, faults): (Vec<_>, Vec<_>) =
+                manifests.admit(namespace, &scope).into_iter().partition_result();
+            if !faults.is_empty() {
+                return Err(refusal(&faults.concat()));
+            }
+            if admitted.is_empty() {
+                return Err(refusal(&[Fault::new("files", "they hold no object")]));
+            }
+            Ok(admitted.into_iter().map(|admitted| (admitted.object.into(), admitted.file, admitted.line)).collect())
+        })
+        .await?
+    }
+}
+
+fn as_file(file: &v1::File) -> File<'_> {
+    let bytes = match &file.content {
+        Some(file::Content::Text(text)) => text.as_bytes(),
+        Some(file::Content::Data(data)) => data,
+        None => &[],
+    };
+    File { name: if file.name.is_empty() { "<input>" } else { &file.name }, bytes }
+}

@@ -1,0 +1,48 @@
+//! Delete.
+
+use std::collections::BTreeSet;
+
+use berth_model::{Fault, ObjectKey, Source};
+use berth_proto::{refusal, v1};
+use berth_service::Caller;
+use berth_store::feeds::Intents;
+use itertools::Itertools;
+use tonic::Status;
+
+use crate::{Api, kinds, read, record};
+
+impl Api {
+    pub(crate) async fn delete_objects(
+        &self,
+        caller: &Caller,
+        request: v1::DeleteRequest,
+    ) -> Result<v1::DeleteResponse, Status> {
+        let keys = read::keys_of(&request.keys)?;
+        let definitions = keys.iter().filter(|key| kinds::is_definition(key)).cloned().collect_vec();
+        let defined = self.defined_by(self.store.get(&definitions).await?).await?;
+
+        let mut writer = self.store.begin().await?.lock::<Intents>().await?;
+        let current = record::current(&mut writer, &keys).await?;
+        if let Some(missing) = keys.iter().find(|key| !request.ignore_not_found && !current.contains_key(key)) {
+            return Err(read::not_found(missing));
+        }
+        let foreign = keys.iter().filter(|key| current.get(key).is_some_and(|intent| intent.source == Source::Hub));
+        let faults = foreign.map(|key| Fault::new("", record::owner_message(Source::Hub)).of(key)).collect_vec();
+        if !faults.is_empty() {
+            return Err(refusal(&faults));
+        }
+
+        let mut contained = Vec::new();
+        for namespace in current.keys().filter(|key| record::is_namespace(key)) {
+            contained.extend(writer.in_namespace(&namespace.name).await?);
+        }
+        for kind in defined {
+            contained.extend(writer.all(&kinds::prefix(&kind.group, &kind.kind)).await?);
+        }
+        contained.retain(|row| row.value.as_ref().is_some_and(|intent| intent.source == Source::Api));
+        let gone: BTreeSet<ObjectKey> = current.into_keys().chain(contained.into_iter().map(|row| row.key)).collect();
+        let deleted = gone.iter().map(Into::into).collect();
+        record::commit(writer, caller, &gone.into_iter().map(|key| (key, None)).collect_vec()).await?;
+        Ok(v1::DeleteResponse { deleted })
+    }
+}

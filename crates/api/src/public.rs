@@ -1,0 +1,63 @@
+//! The service `Berth`: who may make each call, and where it is answered.
+
+use berth_proto::v1::{self, berth_server::Berth};
+use berth_service::{Access, Caller, Streamed};
+use tonic::{Request, Response, Status};
+
+use crate::Api;
+
+const ADMIN: &[Access] = &[Access::Admin];
+
+type Answer<T> = Result<Response<T>, Status>;
+
+#[tonic::async_trait]
+impl Berth for Api {
+    type WatchStream = Streamed<v1::WatchResponse>;
+
+    async fn apply(&self, request: Request<v1::ApplyRequest>) -> Answer<v1::ApplyResponse> {
+        let caller = Caller::of(&request, ADMIN)?;
+        self.apply_files(&caller, request.into_inner()).await.map(Response::new)
+    }
+
+    async fn delete(&self, request: Request<v1::DeleteRequest>) -> Answer<v1::DeleteResponse> {
+        let caller = Caller::of(&request, ADMIN)?;
+        self.delete_objects(&caller, request.into_inner()).await.map(Response::new)
+    }
+
+    async fn get(&self, request: Request<v1::GetRequest>) -> Answer<v1::GetResponse> {
+        Caller::of(&request, ADMIN)?;
+        self.get_object(request.into_inner()).await.map(Response::new)
+    }
+
+    async fn list(&self, request: Request<v1::ListRequest>) -> Answer<v1::ListResponse> {
+        Caller::of(&request, ADMIN)?;
+        self.list_objects(request.into_inner()).await.map(Response::new)
+    }
+
+    async fn watch(&self, request: Request<v1::WatchRequest>) -> Answer<Self::WatchStream> {
+        Caller::of(&request, ADMIN)?;
+        self.watch_objects(request.into_inner()).await
+    }
+
+    async fn wait(&self, request: Request<v1::WaitRequest>) -> Answer<v1::WaitResponse> {
+        Caller::of(&request, ADMIN)?;
+        self.wait_for(request.into_inner()).await.map(Response::new)
+    }
+
+    async fn list_kinds(&self, request: Request<v1::ListKindsRequest>) -> Answer<v1::ListKindsResponse> {
+        Caller::of(&request, ADMIN)?;
+        Ok(Response::new(v1::ListKindsResponse { kinds: self.kinds().await? }))
+    }
+
+    async fn set_credentials(&self, request: Request<v1::SetCredentialsRequest>) -> Answer<v1::SetCredentialsResponse> {
+        // A service may only renew a token that it has.
+        let renews = !request.get_ref().replaces_token.is_empty() && request.get_ref().credentials.is_some();
+        Caller::of(&request, if renews { &[Access::Admin, Access::Service] } else { ADMIN })?;
+        self.store_credentials(request.into_inner()).await.map(Response::new)
+    }
+
+    async fn confirm(&self, request: Request<v1::ConfirmRequest>) -> Answer<v1::ConfirmResponse> {
+        let caller = Caller::of(&request, ADMIN)?;
+        self.release_held(&caller, request.into_inner()).await.map(Response::new)
+    }
+}

@@ -1,0 +1,106 @@
+//! What a write makes of an object's record, whichever source it comes from.
+
+use std::collections::HashMap;
+
+use berth_model::{Content, Intent, Labels, Object, ObjectKey, SmolStr, Source};
+use berth_service::Caller;
+use berth_store::{Writer, feeds::Intents};
+use jiff::Timestamp;
+use tonic::Status;
+
+/// An admitted object, ready to store.
+pub struct Draft {
+    pub key: ObjectKey,
+    api_version: SmolStr,
+    labels: Labels,
+    pub content: Content,
+    /// It is a Namespace with nothing but a name.
+    bare_namespace: bool,
+}
+
+impl From<Object> for Draft {
+    fn from(object: Object) -> Self {
+        let bare_namespace = is_namespace(&object.key)
+            && object.labels.keys().all(|label| label == "kubernetes.io/metadata.name")
+            && object.manifest.pointer("/metadata/annotations").is_none();
+        let Object { key, api_version, labels, manifest } = object;
+        Self { key, api_version, labels, content: Content::new(manifest), bare_namespace }
+    }
+}
+
+/// How a write stands with the source that has the object now.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    Allowed,
+    /// It would only make sure that a Namespace exists, and it does.
+    Needless,
+    Refused,
+}
+
+pub fn is_namespace(key: &ObjectKey) -> bool {
+    key.is("", "Namespace")
+}
+
+impl Draft {
+    /// The manifest, and whether it must be encrypted.
+    pub fn stored(&self) -> (&Content, bool) {
+        (&self.content, self.key.is("", "Secret"))
+    }
+
+    pub fn standing(&self, source: Source, old: Option<&Intent>) -> Standing {
+        match old {
+            Some(old) if old.source != source && self.bare_namespace => Standing::Needless,
+            Some(old) if old.source != source && !is_namespace(&self.key) => Standing::Refused,
+            _ => Standing::Allowed,
+        }
+    }
+
+    /// The record that follows `old`. A hub gives its own UID, and its generation if it counts one.
+    pub fn record(&self, old: Option<&Intent>, source: Source, hub: Option<(&str, i64)>, author: &str) -> Intent {
+        let same = old.filter(|old| old.source == source && hub.is_none_or(|(uid, _)| old.uid == uid));
+        let counted = same.map_or(1, |old| old.generation + i64::from(old.manifest != self.content.hash()));
+        let uid = hub.map(|(uid, _)| uid.into()).or_else(|| same.map(|old| old.uid.clone()));
+        Intent {
+            api_version: self.api_version.clone(),
+            uid: uid.unwrap_or_else(|| uuid::Uuid::new_v4().to_string().into()),
+            generation: hub.map(|(_, generation)| generation).filter(|&generation| generation > 0).unwrap_or(counted),
+            labels: self.labels.clone(),
+            manifest: self.content.hash(),
+            source,
+            created: same.map_or_else(Timestamp::now, |old| old.created),
+            author: author.into(),
+            ..Intent::default()
+        }
+    }
+}
+
+pub fn owner_message(owner: Source) -> &'static str {
+    match owner {
+        Source::Hub => "it is owned by the hub, so change it there",
+        Source::Api => "it is owned by Berth's API, so change it with `berth apply` or `berth delete`",
+    }
+}
+
+/// The records that exist of these keys, which stay as they are until the writer commits.
+pub async fn current(writer: &mut Writer<Intents>, keys: &[ObjectKey]) -> Result<HashMap<ObjectKey, Intent>, Status> {
+    Ok(writer.get(keys).await?.into_iter().filter_map(|row| Some((row.key, row.value?))).collect())
+}
+
+/// Stores records, or with `None` their deletion, as one revision.
+pub async fn commit(
+    writer: Writer<Intents>,
+    caller: &Caller,
+    rows: &[(ObjectKey, Option<Intent>)],
+) -> Result<(), Status> {
+    let revision = writer.commit(rows.iter().map(|(key, intent)| (key, intent.as_ref()))).await?;
+    for (key, _) in rows.iter().filter(|(_, intent)| intent.is_none()) {
+        tracing::info!(object = %key, by = %caller.name, revision, "deleted");
+    }
+    tracing::debug!(objects = rows.len(), by = %caller.name, revision, "intent stored");
+    Ok(())
+}
+
+/// Runs parsing and hashing off the threads that serve calls.
+pub async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Status> {
+    tokio::task::spawn_blocking(work).await.map_err(|_| Status::unavailable("the service is stopping"))
+}

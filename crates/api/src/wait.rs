@@ -1,0 +1,127 @@
+//! Wait.
+
+use std::{collections::HashMap, time::Duration};
+
+use berth_model::{Condition, Intent, ObjectKey, Revision};
+use berth_proto::v1::{self, wait_request::Until};
+use berth_store::{
+    LeaseKind,
+    feeds::{Intents, Statuses, Workloads},
+};
+use itertools::Itertools;
+use tonic::Status;
+
+use crate::{Api, read};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+/// Also keeps a wait on a busy fleet from reading after every commit.
+const PAUSE: Duration = Duration::from_millis(20);
+
+impl Api {
+    pub(crate) async fn wait_for(&self, request: v1::WaitRequest) -> Result<v1::WaitResponse, Status> {
+        let keys = read::keys_of(&request.keys)?;
+        let condition = match &request.until {
+            Some(Until::Deleted(true)) => None,
+            Some(Until::Condition(condition)) if !condition.is_empty() => Some(condition.as_str()),
+            _ => Some(Condition::READY),
+        };
+        let timeout = Some(request.timeout_millis).filter(|&millis| millis > 0);
+        let timeout = timeout.map_or(DEFAULT_TIMEOUT, |millis| Duration::from_millis(millis.into()));
+        // An object that does not exist is refused at once.
+        self.unmet(&keys, condition).await?;
+
+        let mut waiting = String::new();
+        let wait = async {
+            self.settle(&mut waiting).await?;
+            let (mut intents, mut statuses) = (self.store.follow::<Intents>(None), self.store.follow::<Statuses>(None));
+            let mut pending = keys.clone();
+            loop {
+                intents.advance(self.store.head::<Intents>().await?);
+                statuses.advance(self.store.head::<Statuses>().await?);
+                let unmet = self.unmet(&pending, condition).await?;
+                if unmet.is_empty() {
+                    return Ok(v1::WaitResponse {});
+                }
+                waiting = describe(&unmet);
+                pending = unmet.into_iter().map(|(key, _)| key).collect();
+                tokio::time::sleep(PAUSE).await;
+                tokio::select! {
+                    () = intents.changed() => {}
+                    () = statuses.changed() => {}
+                    () = self.store.until_up(false) => {}
+                }
+            }
+        };
+        let outcome = self.context.shutdown.run_until_cancelled(tokio::time::timeout(timeout, wait)).await;
+        let outcome = outcome.ok_or_else(|| Status::unavailable("the service is stopping"))?;
+        outcome.unwrap_or_else(|_| Err(Status::deadline_exceeded(format!("timed out waiting for {waiting}"))))
+    }
+
+    /// Returns once status reflects all the intent that is stored now. Without this, an object would still look ready
+    /// just after an edit of its placement, its override or a dependency.
+    async fn settle(&self, waiting: &mut String) -> Result<(), Status> {
+        *waiting = "the scheduler to take in the latest changes".into();
+        let intent = self.store.head::<Intents>().await?;
+        self.until_reached(LeaseKind::Scheduler, intent, 0).await?;
+        *waiting = "the status-aggregator to take in the latest changes".into();
+        self.until_reached(LeaseKind::Aggregator, intent, self.store.head::<Workloads>().await?).await
+    }
+
+    async fn until_reached(&self, service: LeaseKind, intent: Revision, workloads: Revision) -> Result<(), Status> {
+        loop {
+            let reached = self.store.reached(service).await?;
+            if reached.intent >= intent && reached.workloads >= workloads {
+                return Ok(());
+            }
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+
+    /// The objects that are still waited for, and why. No condition means deletion.
+    async fn unmet(&self, keys: &[ObjectKey], condition: Option<&str>) -> Result<Vec<(ObjectKey, String)>, Status> {
+        let (intents, statuses) = tokio::try_join!(self.store.get::<Intents>(keys), self.store.get::<Statuses>(keys))?;
+        let intents: HashMap<_, _> = intents.into_iter().filter_map(|row| Some((row.key, row.value?))).collect();
+        let statuses: HashMap<_, _> = statuses.into_iter().filter_map(|row| Some((row.key, row.value?))).collect();
+        let mut unmet = Vec::new();
+        for key in keys {
+            let (intent, status) = (intents.get(key), statuses.get(key));
+            let obstacle = match condition {
+                Some(condition) => obstacle(intent.ok_or_else(|| read::not_found(key))?, status, condition),
+                None if intent.is_some() => Some("it still exists".into()),
+                None => status.map(|status| {
+                    format!("copies remain on {}", status.copies.iter().map(|copy| &copy.cluster).take(5).join(", "))
+                }),
+            };
+            unmet.extend(obstacle.map(|obstacle| (key.clone(), obstacle)));
+        }
+        Ok(unmet)
+    }
+}
+
+/// Looks among Berth's conditions, then among those of the object's own kind, such as a Job's `Complete`.
+fn obstacle(intent: &Intent, status: Option<&berth_model::Status>, wanted: &str) -> Option<String> {
+    let Some(status) = status.filter(|status| status.uid == intent.uid && status.generation >= intent.generation)
+    else {
+        return Some("its latest generation has not been planned yet".into());
+    };
+    if let Some(own) = status.conditions.iter().find(|condition| condition.kind.eq_ignore_ascii_case(wanted)) {
+        return (!status.holds(&own.kind)).then(|| format!("{}: {}", own.reason, own.message));
+    }
+    let folded = status.folded.as_ref().unwrap_or_default();
+    let behind = folded["observedGeneration"].as_i64().is_some_and(|observed| observed < intent.generation);
+    let mut conditions = folded["conditions"].as_array().into_iter().flatten();
+    let named =
+        conditions.find(|condition| condition["type"].as_str().is_some_and(|kind| kind.eq_ignore_ascii_case(wanted)));
+    match named {
+        Some(_) if behind => Some("its latest generation does not run everywhere yet".into()),
+        Some(condition) => (condition["status"] != "True").then(|| "the condition is not true".into()),
+        None => Some("it has no such condition yet".into()),
+    }
+}
+
+fn describe(unmet: &[(ObjectKey, String)]) -> String {
+    const NAMED: usize = 3;
+    let brief = |(key, why): &(ObjectKey, String)| format!("{key} ({})", &why[..why.floor_char_boundary(400)]);
+    let named = unmet.iter().take(NAMED).map(brief).join("; ");
+    if unmet.len() > NAMED { format!("{named}; and {} more", unmet.len() - NAMED) } else { named }
+}

@@ -1,0 +1,104 @@
+//! The service `Scheduler`, which binding-sync calls.
+
+use std::sync::Arc;
+
+use berth_model::{ContentHash, Revision};
+use berth_proto::{
+    Bound,
+    v1::{self, scheduler_server::Scheduler},
+};
+use berth_service::{Context, Outlet, Streamed};
+use berth_store::{ContentCache, Error, LEASE, LeaseKind, Store};
+use tonic::{Request, Response, Status};
+
+use crate::dispatch::{Dispatch, Notice, Topic};
+
+const BINDINGS_A_MESSAGE: usize = 500;
+const CONTENTS_A_READ: usize = 64;
+const CONTENT_BYTES_A_MESSAGE: usize = 4 << 20;
+
+pub struct Delivery {
+    pub store: Store,
+    pub context: Context,
+    pub contents: Arc<ContentCache>,
+    pub dispatch: Arc<Dispatch>,
+}
+
+type Answer<T> = Result<Response<T>, Status>;
+
+#[tonic::async_trait]
+impl Scheduler for Delivery {
+    type BindingsStream = Streamed<v1::BindingsResponse>;
+
+    async fn lease_clusters(&self, request: Request<v1::LeaseClustersRequest>) -> Answer<v1::LeaseClustersResponse> {
+        let v1::LeaseClustersRequest { holder, leave } = request.into_inner();
+        let holder = holder.ok_or_else(|| Status::invalid_argument("holder: must be given"))?;
+        if leave {
+            self.store.leave(LeaseKind::Cluster, &holder).await?;
+            return Ok(Response::new(Default::default()));
+        }
+        let fences = self.store.lease(LeaseKind::Cluster, &holder, &self.dispatch.fleet().await).await?;
+        let lease_millis = LEASE.as_millis() as u32;
+        Ok(Response::new(v1::LeaseClustersResponse { fences: fences.into_iter().collect(), lease_millis }))
+    }
+
+    async fn bindings(&self, request: Request<v1::BindingsRequest>) -> Answer<Self::BindingsStream> {
+        let (dispatch, cluster) = (self.dispatch.clone(), request.into_inner().cluster);
+        Ok(berth_service::stream(&self.context, |outlet| async move {
+            let mut subscription = dispatch.subscribe(cluster.into()).await;
+            // A snapshot says so when there are no credentials.
+            let mut first = v1::BindingsResponse { credentials: Some(Default::default()), ..Default::default() };
+            let mut cursor = 0;
+            loop {
+                send(&outlet, std::mem::take(&mut first), subscription.next().await, &mut cursor).await?;
+            }
+        }))
+    }
+
+    async fn contents(&self, request: Request<v1::ContentsRequest>) -> Answer<v1::ContentsResponse> {
+        let hashes = request.get_ref().hashes.iter().map(|hash| ContentHash::try_from(hash.as_slice()));
+        let hashes: Vec<_> =
+            hashes.collect::<Result<_, _>>().map_err(|_| Status::invalid_argument("hashes: not 20 bytes"))?;
+        let (mut contents, mut bytes) = (Vec::new(), 0);
+        for hashes in hashes.chunks(CONTENTS_A_READ) {
+            let found = self.contents.load(hashes).await.map_err(|error| match error {
+                Error::Unreadable(_) => Status::not_found(error.to_string()),
+                _ => error.into(),
+            })?;
+            bytes += found.values().map(|content| content.json().len()).sum::<usize>();
+            contents.extend(found.values().map(|content| content.json().to_vec()));
+            if bytes > CONTENT_BYTES_A_MESSAGE {
+                break;
+            }
+        }
+        Ok(Response::new(v1::ContentsResponse { contents }))
+    }
+}
+
+async fn send(
+    outlet: &Outlet<v1::BindingsResponse>,
+    mut message: v1::BindingsResponse,
+    notices: Vec<(Topic, Option<Notice>)>,
+    cursor: &mut Revision,
+) -> Result<(), Status> {
+    if notices.is_empty() {
+        return Ok(());
+    }
+    for (topic, notice) in notices {
+        match (topic, notice) {
+            (Topic::Binding(id), Some(Notice::Binding(binding, rendering))) => {
+                message.bindings.push(Bound::new(id, binding, rendering.as_deref()).into());
+            }
+            (Topic::Binding(id), _) => message.forgotten.push((&id).into()),
+            (_, Some(Notice::Credentials(credentials))) => {
+                message.credentials = Some(v1::CredentialsChange { credentials: Some(*credentials) });
+            }
+            (_, Some(Notice::Cursor(revision))) => *cursor = revision,
+            _ => message.credentials = Some(v1::CredentialsChange { credentials: None }),
+        }
+        if message.bindings.len() + message.forgotten.len() >= BINDINGS_A_MESSAGE {
+            outlet.send(std::mem::take(&mut message)).await?;
+        }
+    }
+    outlet.send(v1::BindingsResponse { cursor: Some(*cursor), ..message }).await
+}

@@ -1,0 +1,103 @@
+//! Each cluster's bindings and credentials, as stored, for the streams to binding-sync.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use berth_model::{Binding, ClusterName, Rendering, Revision, Workload, WorkloadId};
+use berth_proto::v1;
+use berth_service::{Board, Subscription};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Topic {
+    Binding(WorkloadId),
+    Credentials,
+    Cursor,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Notice {
+    Binding(Binding, Option<Arc<Rendering>>),
+    Credentials(Box<v1::Credentials>),
+    /// Posted with the bindings that it covers, so that the two are read together.
+    Cursor(Revision),
+}
+
+#[derive(Default)]
+pub struct Dispatch {
+    posted: Mutex<Posted>,
+    /// The fleet's clusters; `None` until everything has been read from Postgres.
+    fleet: watch::Sender<Option<Arc<Vec<String>>>>,
+}
+
+#[derive(Default)]
+struct Posted {
+    boards: HashMap<ClusterName, Arc<Board<Topic, Notice>>>,
+    workloads: HashMap<WorkloadId, Arc<Workload>>,
+    cursor: Revision,
+}
+
+impl Dispatch {
+    /// Posts every change of the workloads feed up to `cursor`.
+    pub fn post(&self, changes: impl IntoIterator<Item = (WorkloadId, Option<Arc<Workload>>)>, cursor: Revision) {
+        let mut posted = self.posted.lock();
+        let mut notices = HashMap::<_, Vec<_>>::new();
+        for (id, new) in changes {
+            let old = match &new {
+                Some(new) => posted.workloads.insert(id.clone(), new.clone()),
+                None => posted.workloads.remove(&id),
+            };
+            let clusters: BTreeSet<_> = old.iter().chain(&new).flat_map(|workload| workload.bindings.keys()).collect();
+            for cluster in clusters {
+                let [before, after] = [&old, &new].map(|workload| workload.as_ref()?.bindings.get(cluster));
+                if before != after {
+                    let notice = after.zip(new.as_ref()).map(|(binding, workload)| {
+                        let rendering = binding.rendering.and_then(|hash| workload.renderings.get(&hash).cloned());
+                        Notice::Binding(binding.clone(), rendering)
+                    });
+                    notices.entry(cluster.clone()).or_default().push((Topic::Binding(id.clone()), notice));
+                }
+            }
+        }
+        posted.cursor = cursor;
+        for (cluster, mut notices) in notices {
+            notices.push((Topic::Cursor, Some(Notice::Cursor(cursor))));
+            posted.boards.entry(cluster).or_default().post(notices);
+        }
+    }
+
+    pub fn workloads(&self) -> Vec<WorkloadId> {
+        self.posted.lock().workloads.keys().cloned().collect()
+    }
+
+    pub fn post_credentials(&self, cluster: ClusterName, credentials: Option<v1::Credentials>) {
+        let notice = credentials.map(|credentials| Notice::Credentials(Box::new(credentials)));
+        self.posted.lock().boards.entry(cluster).or_default().post([(Topic::Credentials, notice)]);
+    }
+
+    pub fn clusters(&self) -> Vec<ClusterName> {
+        self.posted.lock().boards.keys().cloned().collect()
+    }
+
+    pub fn set_fleet(&self, clusters: Vec<String>) {
+        self.fleet.send_replace(Some(Arc::new(clusters)));
+    }
+
+    /// Waits until everything has been read, so that nothing is ever served from a part.
+    pub async fn fleet(&self) -> Arc<Vec<String>> {
+        let mut fleet = self.fleet.subscribe();
+        fleet.wait_for(Option::is_some).await.ok().and_then(|fleet| fleet.clone()).unwrap_or_default()
+    }
+
+    pub async fn subscribe(&self, cluster: ClusterName) -> Subscription<Topic, Notice> {
+        self.fleet().await;
+        let mut posted = self.posted.lock();
+        let cursor = Notice::Cursor(posted.cursor);
+        let board = posted.boards.entry(cluster).or_default();
+        board.post([(Topic::Cursor, Some(cursor))]);
+        board.subscribe()
+    }
+}

@@ -1,0 +1,221 @@
+//! The scheduler's loop: take in what changed, plan a batch, store it in one transaction, and repeat.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use berth_model::{Content, ContentHash, Workload, WorkloadId};
+use berth_planner::{Change, Contents, Missing};
+use berth_service::{Backoff, Context};
+use berth_store::{ContentCache, LeaseKind, Progress, Result, Shards, Store, feeds::Workloads};
+use jiff::Timestamp;
+use tokio::sync::{mpsc, watch};
+
+use crate::{
+    health::Health,
+    inputs::Inputs,
+    queue::{Alarms, Queue},
+};
+
+/// Small enough that an urgent change waits only milliseconds for a batch of bulk work.
+const BATCH: usize = 250;
+
+pub struct Engine {
+    store: Store,
+    contents: Arc<ContentCache>,
+    inputs: Inputs,
+    shards: Shards,
+    queue: Queue,
+    alarms: Alarms,
+    health: Link,
+}
+
+/// How it stands with the status-aggregator.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Link {
+    /// Without the clusters' state nothing can be planned.
+    NeverHeard,
+    Live,
+    /// Edits go on from the last known state, but no timer fires on news that may be old.
+    Lost,
+}
+
+/// Plans that the world already counts, so that the next one sees the room they took, but that are not stored yet.
+#[derive(Default)]
+struct Batch {
+    workloads: Vec<(WorkloadId, Option<Arc<Workload>>)>,
+    replaced: Vec<(WorkloadId, Option<Arc<Workload>>)>,
+    contents: Vec<(Content, bool)>,
+    took_room: bool,
+}
+
+/// The cache, and what was loaded for this batch whether or not it fits there.
+struct Loaded<'a>(&'a ContentCache, HashMap<ContentHash, Content>);
+
+impl Contents for Loaded<'_> {
+    fn get(&self, hash: ContentHash) -> Option<Content> {
+        self.1.get(&hash).cloned().or_else(|| self.0.get(hash))
+    }
+}
+
+impl Engine {
+    pub fn new(store: Store, contents: Arc<ContentCache>, inputs: Inputs) -> Self {
+        let (shards, queue, alarms) = Default::default();
+        Self { store, contents, inputs, shards, queue, alarms, health: Link::NeverHeard }
+    }
+
+    pub async fn run(
+        mut self,
+        context: Context,
+        mut shards: watch::Receiver<Shards>,
+        mut health: mpsc::Receiver<Health>,
+        progress: watch::Sender<Progress>,
+    ) {
+        let mut backoff = Backoff::new();
+        loop {
+            while let Ok(health) = health.try_recv() {
+                self.hear(health);
+            }
+            let held = shards.borrow_and_update().clone();
+            if let Err(error) = self.step(held).await {
+                tracing::warn!(%error, "planning is held up");
+                backoff.wait().await;
+                continue;
+            }
+            backoff.reset();
+            if self.health != Link::NeverHeard {
+                context.set_ready(true);
+                if !self.queue.is_empty() || !self.inputs.affected.is_empty() {
+                    tokio::task::yield_now().await;
+                    continue;
+                }
+                let (intent, workloads) = self.inputs.cursors();
+                let reached = self.shards.progress(intent, workloads);
+                progress.send_if_modified(|old| std::mem::replace(old, reached) != reached);
+            }
+            let alarm = self.alarms.next().filter(|_| self.health == Link::Live);
+            let pause = alarm.map(|time| Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default());
+            tokio::select! {
+                () = self.inputs.changed() => {}
+                Ok(()) = shards.changed() => {}
+                Some(health) = health.recv() => self.hear(health),
+                () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
+            }
+        }
+    }
+
+    fn hear(&mut self, health: Health) {
+        match health {
+            Health::News(news) => {
+                self.inputs.take_health(news);
+                self.health = Link::Live;
+            }
+            Health::Lost if self.health == Link::Live => self.health = Link::Lost,
+            Health::Lost => {}
+        }
+    }
+
+    async fn step(&mut self, held: Shards) -> Result<()> {
+        let reshared = held != self.shards;
+        if reshared {
+            // The last holder of a shard may have written, and read, more than this replica has heard of.
+            self.inputs.doubt();
+        }
+        self.inputs.catch_up().await?;
+        if self.health == Link::NeverHeard {
+            return Ok(());
+        }
+        self.enqueue();
+        if reshared {
+            let before = std::mem::replace(&mut self.shards, held);
+            for id in self.inputs.world.workload_ids().into_iter().filter(|id| self.shards.gained(&before, id)) {
+                // What has never been planned cannot be settled.
+                let priority = if self.inputs.world.workload(&id).is_some() { Queue::RECHECK } else { 0 };
+                self.queue.push(id, priority);
+            }
+        }
+        let ids: Vec<_> =
+            std::iter::from_fn(|| self.queue.pop()).filter(|id| self.shards.holds(id)).take(BATCH).collect();
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let mut batch = Batch::default();
+        let stored = match self.plan(&ids, &mut batch).await {
+            Ok(()) => self.store(&mut batch).await,
+            Err(error) => Err(error),
+        };
+        if !matches!(stored, Ok(true)) {
+            // If the commit went through after all, reading the feed brings it back.
+            for (id, workload) in batch.replaced.into_iter().rev() {
+                self.inputs.world.set_workload(&id, workload, &mut self.inputs.affected);
+            }
+            self.inputs.affected.extend(ids);
+            self.inputs.doubt();
+        }
+        stored.map(drop)
+    }
+
+    fn enqueue(&mut self) {
+        if self.health == Link::Live {
+            self.inputs.affected.extend(self.alarms.take_due(Timestamp::now()));
+        }
+        for id in std::mem::take(&mut self.inputs.affected).into_iter().filter(|id| self.shards.holds(id)) {
+            let priority = self.inputs.world.queue_priority(&id);
+            self.queue.push(id, priority.into());
+        }
+    }
+
+    #[tracing::instrument(skip_all, fields(workloads = ids.len()))]
+    async fn plan(&mut self, ids: &[WorkloadId], batch: &mut Batch) -> Result<()> {
+        let mut loaded = Loaded(&self.contents, HashMap::new());
+        let mut unplanned: Vec<_> = ids.iter().collect();
+        while !unplanned.is_empty() {
+            let (mut missing, now) = (Vec::new(), Timestamp::now());
+            for id in std::mem::take(&mut unplanned) {
+                let plan = match berth_planner::plan(&self.inputs.world, id, &loaded, now) {
+                    Ok(plan) => plan,
+                    Err(Missing(hashes)) => {
+                        missing.extend(hashes);
+                        unplanned.push(id);
+                        continue;
+                    }
+                };
+                self.alarms.set(id, plan.wake);
+                let workload = match plan.change {
+                    Change::None => continue,
+                    Change::Store(workload) => Some(Arc::from(workload)),
+                    Change::Forget => None,
+                };
+                let replaced = self.inputs.world.set_workload(id, workload.clone(), &mut self.inputs.affected);
+                batch.replaced.push((id.clone(), replaced));
+                batch.workloads.push((id.clone(), workload));
+                batch.contents.extend(plan.contents);
+                batch.took_room |= plan.took_room;
+            }
+            loaded.1.extend(self.contents.load(&missing).await?);
+        }
+        Ok(())
+    }
+
+    /// False if another replica may have taken the same room first, so that the batch must be planned again.
+    #[tracing::instrument(skip_all, fields(workloads = batch.workloads.len()))]
+    async fn store(&mut self, batch: &mut Batch) -> Result<bool> {
+        if batch.workloads.is_empty() {
+            return Ok(true);
+        }
+        let mut transaction = self.store.begin().await?;
+        let contents: Vec<_> = batch.contents.iter().map(|(content, secret)| (content, *secret)).collect();
+        transaction.put_contents(contents).await?;
+        transaction.fence(LeaseKind::Scheduler, &self.shards.fences(batch.workloads.iter().map(|(id, _)| id))).await?;
+        let writer = transaction.lock::<Workloads>().await?;
+        let previous = writer.previous;
+        if batch.took_room && previous != self.inputs.cursors().1 {
+            return Ok(false);
+        }
+        let rows: Vec<_> = batch.workloads.iter().map(|(id, workload)| (id, workload.as_ref())).collect();
+        let revision = writer.commit(rows).await?;
+        for (content, _) in batch.contents.drain(..) {
+            self.contents.insert(content);
+        }
+        self.inputs.stored(std::mem::take(&mut batch.workloads), previous, revision);
+        Ok(true)
+    }
+}

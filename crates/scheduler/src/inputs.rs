@@ -1,0 +1,171 @@
+//! Keeping the planner's world in step with Postgres.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
+
+use berth_model::{Content, Intent, ObjectKey, Revision, SmolStr, Workload, WorkloadId, rules};
+use berth_planner::{Accepted, Affected, World};
+use berth_store::{
+    ContentCache, Error, Follower, Result, Row, Store,
+    feeds::{Credentials, Intents, Workloads},
+};
+use itertools::Itertools;
+use serde_json::Value;
+
+use crate::{dispatch::Dispatch, health::News};
+
+/// How many manifests are held at once.
+const CHUNK: usize = 200;
+
+pub struct Inputs {
+    pub world: World,
+    /// What the changes so far call for planning again.
+    pub affected: Affected,
+    intents: Follower<Intents>,
+    workloads: Follower<Workloads>,
+    credentials: Follower<Credentials>,
+    objects: HashSet<ObjectKey>,
+    fleet: BTreeSet<SmolStr>,
+    fleet_changed: bool,
+    contents: Arc<ContentCache>,
+    dispatch: Arc<Dispatch>,
+}
+
+impl Inputs {
+    pub fn new(store: &Store, contents: Arc<ContentCache>, dispatch: Arc<Dispatch>) -> Self {
+        Self {
+            world: World::default(),
+            affected: Affected::new(),
+            intents: store.follow(None),
+            workloads: store.follow(None),
+            credentials: store.follow(None),
+            objects: HashSet::new(),
+            fleet: BTreeSet::new(),
+            fleet_changed: true,
+            contents,
+            dispatch,
+        }
+    }
+
+    /// The cursors of the intent and of the workloads.
+    pub fn cursors(&self) -> (Revision, Revision) {
+        (self.intents.cursor(), self.workloads.cursor())
+    }
+
+    /// Makes the next [`Self::catch_up`] see all that has been committed, notified or not.
+    pub fn doubt(&mut self) {
+        self.intents.doubt();
+        self.workloads.doubt();
+    }
+
+    pub async fn changed(&mut self) {
+        tokio::select! {
+            () = self.intents.changed() => {}
+            () = self.workloads.changed() => {}
+            () = self.credentials.changed() => {}
+        }
+    }
+
+    /// After a failure the world may hold part of a revision, so nothing may be planned until this has succeeded.
+    pub async fn catch_up(&mut self) -> Result<()> {
+        // Workloads first: the intent that is read after them is at least as new as what they were planned from.
+        if let Some(changes) = self.workloads.read().await? {
+            let rows = changes.against(|| self.dispatch.workloads());
+            let stored = rows.into_iter().map(|row| (row.key, committed(row.value, row.revision))).collect_vec();
+            self.take_workloads(stored);
+        }
+        if let Some(changes) = self.intents.peek().await? {
+            let head = changes.head;
+            for rows in changes.against(|| self.objects.clone()).chunks(CHUNK) {
+                self.take_objects(rows).await?;
+            }
+            self.intents.advance(head);
+        }
+        if let Some(changes) = self.credentials.read().await? {
+            for row in changes.against(|| self.dispatch.clusters()) {
+                self.dispatch.post_credentials(row.key, row.value);
+            }
+        }
+        if std::mem::take(&mut self.fleet_changed) {
+            self.dispatch.set_fleet(self.fleet.iter().map(ToString::to_string).collect());
+        }
+        Ok(())
+    }
+
+    /// Takes in a commit of this replica's own, which followed the revision `previous`.
+    pub fn stored(
+        &mut self,
+        workloads: Vec<(WorkloadId, Option<Arc<Workload>>)>,
+        previous: Revision,
+        revision: Revision,
+    ) {
+        if previous != self.workloads.cursor() {
+            // Bindings go out in the order of their revisions, so this one is read back behind the others'.
+            return self.workloads.doubt();
+        }
+        self.workloads.skip(previous, revision);
+        self.take_workloads(workloads.into_iter().map(|(id, workload)| (id, committed(workload, revision))).collect());
+    }
+
+    fn take_workloads(&mut self, workloads: Vec<(WorkloadId, Option<Arc<Workload>>)>) {
+        self.dispatch.post(workloads.iter().cloned(), self.workloads.cursor());
+        for (id, workload) in workloads {
+            self.world.set_workload(&id, workload, &mut self.affected);
+        }
+    }
+
+    async fn take_objects(&mut self, rows: &[Row<Intents>]) -> Result<()> {
+        let manifests =
+            self.contents.load(&rows.iter().filter_map(in_force).map(|intent| intent.manifest).collect_vec()).await?;
+        for row in rows {
+            let (key, intent) = (&row.key, in_force(row));
+            if key.is(rules::GROUP, "Cluster") {
+                self.fleet_changed |=
+                    if intent.is_some() { self.fleet.insert(key.name.clone()) } else { self.fleet.remove(&key.name) };
+            }
+            if let Some(intent) = intent {
+                self.take_object(key, intent, row.revision, &manifests[&intent.manifest])?;
+                self.objects.insert(key.clone());
+            } else {
+                self.world.set_object(key, None, &mut self.affected);
+                self.objects.remove(key);
+            }
+        }
+        Ok(())
+    }
+
+    /// What was accepted once and cannot be read now stops all planning: to pass over it would be to delete it.
+    fn take_object(&mut self, key: &ObjectKey, intent: &Intent, revision: Revision, manifest: &Content) -> Result<()> {
+        let unreadable = |cause: &dyn std::fmt::Display| Error::Unreadable(format!("{key} ({cause})"));
+        let manifest: Value = manifest.parse().map_err(|_| unreadable(&"not JSON"))?;
+        let rule =
+            berth_dialects::translate(key, &manifest).map_err(|faults| unreadable(&faults.iter().format("; ")))?;
+        let hints = berth_dialects::hints(&manifest).map_err(|fault| unreadable(&fault))?;
+        let (existing, require_namespace) = (hints.existing, hints.require_namespace);
+        let accepted = Accepted { intent, revision, manifest: &manifest, rule, existing, require_namespace };
+        self.world.set_object(key, Some(accepted), &mut self.affected);
+        Ok(())
+    }
+
+    pub fn take_health(&mut self, news: News) {
+        for (name, state) in news.clusters {
+            self.world.set_cluster_state(&name, state, &mut self.affected);
+        }
+        for (id, cluster, health) in news.bindings {
+            self.world.set_health(&id, &cluster, health, &mut self.affected);
+        }
+    }
+}
+
+fn in_force(row: &Row<Intents>) -> Option<&Intent> {
+    row.value.as_ref().filter(|intent| !intent.inert)
+}
+
+fn committed(mut workload: Option<Arc<Workload>>, revision: Revision) -> Option<Arc<Workload>> {
+    if let Some(workload) = &mut workload {
+        Arc::make_mut(workload).committed(revision);
+    }
+    workload
+}

@@ -1,0 +1,96 @@
+//! Latest values for any number of streams.
+
+use std::{
+    collections::{HashMap, HashSet},
+    hash::Hash,
+    sync::{Arc, Weak},
+};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+/// A map that streams subscribe to. Changes to a key coalesce, so a slow reader costs one entry a key and delays nobody.
+pub struct Board<K, V>(Mutex<Posted<K, V>>);
+
+struct Posted<K, V> {
+    values: HashMap<K, V>,
+    readers: Vec<Weak<Unread<K>>>,
+}
+
+struct Unread<K> {
+    keys: Mutex<HashSet<K>>,
+    more: Notify,
+}
+
+pub struct Subscription<K, V> {
+    board: Arc<Board<K, V>>,
+    unread: Arc<Unread<K>>,
+}
+
+impl<K, V> Default for Board<K, V> {
+    fn default() -> Self {
+        Self(Mutex::new(Posted { values: HashMap::new(), readers: Vec::new() }))
+    }
+}
+
+impl<K: Clone + Eq + Hash, V: Clone + PartialEq> Board<K, V> {
+    /// Readers get all of these changes together, and none that leaves its key as it was. `None` removes.
+    pub fn post(&self, changes: impl IntoIterator<Item = (K, Option<V>)>) {
+        let mut posted = self.0.lock();
+        let mut changed = Vec::new();
+        for (key, value) in changes {
+            if posted.values.get(&key) != value.as_ref() {
+                match value {
+                    Some(value) => posted.values.insert(key.clone(), value),
+                    None => posted.values.remove(&key),
+                };
+                changed.push(key);
+            }
+        }
+        if changed.is_empty() {
+            return;
+        }
+        for unread in posted.readers.iter().filter_map(Weak::upgrade) {
+            unread.keys.lock().extend(changed.iter().cloned());
+            unread.more.notify_one();
+        }
+    }
+
+    pub fn subscribe(self: &Arc<Self>) -> Subscription<K, V> {
+        let mut posted = self.0.lock();
+        let unread =
+            Arc::new(Unread { keys: Mutex::new(posted.values.keys().cloned().collect()), more: Notify::new() });
+        unread.more.notify_one();
+        posted.readers.retain(|reader| reader.strong_count() > 0);
+        posted.readers.push(Arc::downgrade(&unread));
+        Subscription { board: self.clone(), unread }
+    }
+}
+
+impl<K: Eq + Hash, V: Clone> Subscription<K, V> {
+    /// At first everything, at once; then what has changed, when something may have.
+    pub async fn next(&mut self) -> Vec<(K, Option<V>)> {
+        self.unread.more.notified().await;
+        let posted = self.board.0.lock();
+        let keys = std::mem::take(&mut *self.unread.keys.lock());
+        keys.into_iter().map(|key| (posted.values.get(&key).cloned(), key)).map(|(value, key)| (key, value)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_slow_reader_gets_only_the_latest_of_what_changed() {
+        let board = Arc::new(Board::default());
+        board.post([("same", Some(1)), ("edited", Some(1)), ("removed", Some(1))]);
+        let mut reader = board.subscribe();
+        assert_eq!(reader.next().await.len(), 3);
+        board.post([("same", Some(1)), ("edited", Some(2)), ("removed", None)]);
+        board.post([("edited", Some(3))]);
+        let mut changes = reader.next().await;
+        changes.sort();
+        assert_eq!(changes, [("edited", Some(3)), ("removed", None)]);
+    }
+}

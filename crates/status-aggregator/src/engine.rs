@@ -1,0 +1,215 @@
+//! The aggregator's loop: take in what changed, fold a batch, store it in one transaction, and repeat.
+
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
+
+use berth_model::{ClusterName, ObjectKey, Truth};
+use berth_service::{Backoff, Context};
+use berth_store::{
+    LeaseKind, Progress, Result, Shards, Store,
+    feeds::{Clusters, Observations, Statuses},
+};
+use itertools::Itertools;
+use jiff::Timestamp;
+use tokio::{sync::watch, time::Instant};
+
+use crate::{fold, inputs::Inputs};
+
+const BATCH: usize = 1000;
+/// How often to ask how far the scheduler has got, while that is awaited.
+const ASK_SCHEDULER: Duration = Duration::from_millis(100);
+const CHECK_SILENCE: Duration = Duration::from_secs(1);
+/// Longer than any lease, so that whoever reported on a cluster that left has stopped before its reports are dropped.
+const FORGET_AFTER: Duration = Duration::from_secs(60);
+
+pub struct Engine {
+    store: Store,
+    inputs: Inputs,
+    shards: Shards,
+    silence: Duration,
+    /// Since when reports could have been stored. Berth's own downtime is not held against a cluster.
+    listening: Instant,
+    unheard: HashSet<ClusterName>,
+    /// The clusters that have observations but are not in the fleet, and since when.
+    departed: HashMap<ClusterName, Instant>,
+    asked_scheduler: Instant,
+    checked_silence: Option<Instant>,
+}
+
+impl Engine {
+    pub fn new(store: Store, inputs: Inputs, silence: Duration) -> Self {
+        let (shards, unheard, departed, now) = (Shards::default(), HashSet::new(), HashMap::new(), Instant::now());
+        Self {
+            store,
+            inputs,
+            shards,
+            silence,
+            listening: now,
+            unheard,
+            departed,
+            asked_scheduler: now,
+            checked_silence: None,
+        }
+    }
+
+    pub async fn run(
+        mut self,
+        context: Context,
+        mut shards: watch::Receiver<Shards>,
+        progress: watch::Sender<Progress>,
+    ) {
+        let mut backoff = Backoff::new();
+        loop {
+            let held = shards.borrow_and_update().clone();
+            if let Err(error) = self.step(held).await {
+                tracing::warn!(%error, "status is held up");
+                self.inputs.doubt();
+                backoff.wait().await;
+                continue;
+            }
+            backoff.reset();
+            context.set_ready(true);
+            let view = &self.inputs.view;
+            if !view.stale.is_empty() {
+                tokio::task::yield_now().await;
+                continue;
+            }
+            let (intent, workloads) = self.inputs.cursors();
+            let awaited = view.awaits_scheduler();
+            let reached = self.shards.progress(if awaited { view.planned } else { intent }, workloads);
+            progress.send_if_modified(|old| std::mem::replace(old, reached) != reached);
+            tokio::select! {
+                () = self.inputs.changed() => {}
+                Ok(()) = shards.changed() => {}
+                () = tokio::time::sleep(if awaited { ASK_SCHEDULER } else { CHECK_SILENCE }) => {}
+            }
+        }
+    }
+
+    async fn step(&mut self, held: Shards) -> Result<()> {
+        let reshared = held != self.shards;
+        if reshared {
+            // The last holder of a shard may have written more than this replica has heard of.
+            self.inputs.doubt();
+        }
+        let mut planned = 0;
+        if self.inputs.view.awaits_scheduler() && self.asked_scheduler.elapsed() >= ASK_SCHEDULER {
+            self.asked_scheduler = Instant::now();
+            planned = self.store.reached(LeaseKind::Scheduler).await?.intent;
+            self.inputs.workloads.doubt();
+        }
+        self.inputs.catch_up().await?;
+        self.inputs.view.set_planned(planned);
+        if reshared {
+            self.take_shards(held);
+        }
+        if self.checked_silence.is_none_or(|checked| checked.elapsed() >= CHECK_SILENCE) {
+            self.check_silence().await?;
+            self.forget_departed().await?;
+        }
+        self.store_clusters().await?;
+        self.store_statuses().await
+    }
+
+    fn take_shards(&mut self, held: Shards) {
+        let before = std::mem::replace(&mut self.shards, held);
+        let view = &mut self.inputs.view;
+        let keys = view.objects.keys().chain(view.workloads.keys()).chain(self.inputs.statuses.keys());
+        let gained = keys.filter(|key| self.shards.gained(&before, key)).cloned().collect_vec();
+        let fleet = gained.iter().filter(|key| key.is(berth_model::rules::GROUP, "Cluster")).map(|key| &key.name);
+        view.stale_clusters.extend(fleet.chain(view.clusters.keys()).chain(view.facts.keys()).cloned());
+        view.stale.extend(gained);
+    }
+
+    async fn check_silence(&mut self) -> Result<()> {
+        let unheard = self.store.unheard(self.silence).await?;
+        // A gap between two checks means that Postgres was away or this process was frozen.
+        if self.checked_silence.replace(Instant::now()).is_some_and(|last| last.elapsed() > self.silence / 2) {
+            self.listening = Instant::now();
+        }
+        let view = &mut self.inputs.view;
+        let fair = self.listening.elapsed() >= self.silence;
+        let counts =
+            |name: &ClusterName| fair || view.clusters.get(name).is_none_or(|state| state.ready == Truth::Unknown);
+        let unheard: HashSet<_> = unheard.into_iter().map(ClusterName::from).filter(counts).collect();
+        view.stale_clusters.extend(unheard.symmetric_difference(&self.unheard).cloned());
+        self.unheard = unheard;
+        Ok(())
+    }
+
+    async fn store_clusters(&mut self) -> Result<()> {
+        let (view, now) = (&mut self.inputs.view, Timestamp::now());
+        let mut rows = Vec::new();
+        for name in &view.stale_clusters {
+            let key = ObjectKey::of_cluster(name);
+            let state = fold::cluster_state(view, name, self.unheard.contains(name), now);
+            if state.is_none() && view.facts.contains_key(name) {
+                self.departed.entry(name.clone()).or_insert_with(Instant::now);
+            } else {
+                self.departed.remove(name);
+            }
+            if self.shards.holds(&key) && state.as_ref() != view.clusters.get(name) {
+                rows.push((key, state));
+            }
+        }
+        if !rows.is_empty() {
+            let mut transaction = self.store.begin().await?;
+            transaction.fence(LeaseKind::Aggregator, &self.shards.fences(rows.iter().map(|(key, _)| key))).await?;
+            let states = rows.iter().map(|(key, state)| (&key.name, state.as_ref())).collect_vec();
+            transaction.lock::<Clusters>().await?.commit(states).await?;
+            self.inputs.cluster_feed.doubt();
+        }
+        self.inputs.view.stale_clusters.clear();
+        if rows.is_empty() { Ok(()) } else { self.inputs.catch_up().await }
+    }
+
+    async fn forget_departed(&mut self) -> Result<()> {
+        let due = self.departed.iter().filter(|(_, since)| since.elapsed() > FORGET_AFTER);
+        let due = due.map(|(name, _)| ObjectKey::of_cluster(name));
+        let due = due.filter(|key| self.shards.holds(key) && !self.inputs.view.objects.contains_key(key)).collect_vec();
+        if due.is_empty() {
+            return Ok(());
+        }
+        let gone = self.inputs.seen().filter(|seen| due.iter().any(|key| key.name == seen.cluster)).collect_vec();
+        let mut transaction = self.store.begin().await?;
+        transaction.fence(LeaseKind::Aggregator, &self.shards.fences(&due)).await?;
+        let tombstones = gone.iter().map(|seen| (seen, None)).collect_vec();
+        transaction.lock::<Observations>().await?.commit(tombstones).await.map(drop)
+    }
+
+    #[tracing::instrument(skip_all, level = "debug")]
+    async fn store_statuses(&mut self) -> Result<()> {
+        let (view, statuses, now) = (&mut self.inputs.view, &self.inputs.statuses, Timestamp::now());
+        let keys = view.stale.extract_if(|_| true).filter(|key| self.shards.holds(key)).take(BATCH).collect_vec();
+        let mut rows = Vec::new();
+        for key in keys {
+            let status = fold::status(view, &key, statuses.get(&key), now);
+            if status.as_ref() != statuses.get(&key) {
+                rows.push((key, status));
+            }
+        }
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let stored = async {
+            let mut transaction = self.store.begin().await?;
+            transaction.fence(LeaseKind::Aggregator, &self.shards.fences(rows.iter().map(|(key, _)| key))).await?;
+            let writer = transaction.lock::<Statuses>().await?;
+            let previous = writer.previous;
+            Ok((previous, writer.commit(rows.iter().map(|(key, status)| (key, status.as_ref())).collect_vec()).await?))
+        };
+        match stored.await {
+            Ok((previous, revision)) => {
+                self.inputs.status_feed.skip(previous, revision);
+                rows.into_iter().for_each(|(key, status)| self.inputs.set_status(key, status));
+                Ok(())
+            }
+            Err(error) => {
+                self.inputs.view.stale.extend(rows.into_iter().map(|(key, _)| key));
+                Err(error)
+            }
+        }
+    }
+}

@@ -1,0 +1,181 @@
+use std::sync::Arc;
+
+use berth_model::{
+    Binding, Claim, ClusterFacts, ClusterState, Condition, ContentHash, CopyObservation, CopyState, Decision, Intent,
+    Item, ObjectKey, Observation, Rendering, Status, Subject, Target, Truth, Workload,
+    rules::{ConditionOperator, ConditionTest, Rule, StatusMode, Taint, TaintEffect, TaintRuleSpec},
+};
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::view::{Entry, View};
+
+/// The Deployment `web`, two replicas on each of the clusters `a` and `b`.
+struct Web {
+    view: View,
+    status: Option<Status>,
+    seconds: i64,
+}
+
+fn key() -> ObjectKey {
+    ObjectKey::new("apps", "Deployment", "shop", "web")
+}
+
+fn version(generation: i64) -> ContentHash {
+    ContentHash::of(&generation)
+}
+
+fn entry(generation: i64, rule: Option<Rule>) -> Option<Entry> {
+    let intent = Intent { uid: "uid".into(), generation, manifest: version(generation), ..Intent::default() };
+    Some(Entry { intent, revision: generation, rule })
+}
+
+impl Web {
+    fn ready() -> Self {
+        let mut web = Self { view: View::default(), status: None, seconds: 0 };
+        web.edit(1);
+        web.plan(1);
+        for cluster in ["a", "b"] {
+            web.answer(cluster, Truth::True);
+            web.observe(cluster, 1);
+        }
+        assert_eq!(web.fold().0, Truth::True);
+        web
+    }
+
+    fn edit(&mut self, generation: i64) {
+        self.view.set_object(key(), generation, entry(generation, None));
+    }
+
+    fn plan(&mut self, generation: i64) {
+        let (hash, replicas) = (version(generation), Some(2));
+        let rendering = Rendering { items: vec![Item { key: key(), content: hash, ..Item::default() }] };
+        let targets =
+            ["a", "b"].map(|name| (name.into(), Target { replicas, rendering: Some(hash), ..Target::default() }));
+        let bindings =
+            ["a", "b"].map(|name| (name.into(), Binding { replicas, rendering: Some(hash), ..Binding::default() }));
+        let workload = Workload {
+            subject: Subject { uid: "uid".into(), generation, manifest: hash, ..Subject::default() },
+            claim: Claim::default(),
+            decision: Decision { targets: targets.into(), fold: StatusMode::Sum, ..Decision::default() },
+            bindings: bindings.into(),
+            renderings: [(hash, Arc::new(rendering))].into(),
+            ..Workload::default()
+        };
+        self.view.set_workload(&key(), Some(Arc::new(workload)));
+    }
+
+    fn observe(&mut self, cluster: &str, generation: i64) {
+        let copy = CopyObservation {
+            key: key(),
+            stamp: version(generation),
+            state: CopyState::Applied,
+            current: true,
+            healthy: true,
+            status: Some(json!({"replicas": 2, "readyReplicas": 2})),
+            ..CopyObservation::default()
+        };
+        self.view.set_observation(
+            &key(),
+            &cluster.into(),
+            Some(Observation { copies: vec![copy], ..Observation::default() }),
+        );
+    }
+
+    fn answer(&mut self, cluster: &str, ready: Truth) {
+        self.view.set_cluster(&cluster.into(), Some(ClusterState { ready, ..ClusterState::default() }));
+    }
+
+    /// Ready, the generation that it speaks of, `observedGeneration` and `readyReplicas`.
+    fn fold(&mut self) -> (Truth, i64, i64, i64) {
+        self.seconds += 10;
+        let now = Timestamp::from_second(self.seconds).unwrap();
+        self.status = super::status(&mut self.view, &key(), self.status.as_ref(), now);
+        let status = self.status.as_ref().unwrap();
+        let counter = |name: &str| status.folded.as_ref().unwrap()[name].as_i64().unwrap_or(0);
+        (
+            status.condition(Condition::READY).unwrap().status,
+            status.generation,
+            counter("observedGeneration"),
+            counter("readyReplicas"),
+        )
+    }
+}
+
+#[test]
+fn folding_again_later_changes_nothing() {
+    let mut web = Web::ready();
+    let before = web.status.clone();
+    web.fold();
+    assert_eq!(web.status, before);
+}
+
+#[test]
+fn an_edit_is_observed_only_when_every_cluster_runs_it() {
+    let mut web = Web::ready();
+    web.edit(2);
+    assert_eq!(web.fold(), (Truth::True, 1, 1, 4));
+    web.plan(2);
+    web.observe("a", 2);
+    assert_eq!(web.fold(), (Truth::False, 2, 1, 4));
+    web.observe("b", 2);
+    assert_eq!(web.fold(), (Truth::True, 2, 2, 4));
+}
+
+#[test]
+fn a_silent_cluster_stops_counting_and_is_named() {
+    let mut web = Web::ready();
+    web.answer("b", Truth::Unknown);
+    assert_eq!(web.fold(), (Truth::Unknown, 1, 1, 2));
+    assert!(web.status.as_ref().unwrap().condition(Condition::READY).unwrap().message.starts_with("b: "));
+    web.answer("b", Truth::True);
+    assert_eq!(web.fold(), (Truth::True, 1, 1, 4));
+}
+
+#[test]
+fn a_new_object_is_not_called_unplaced_before_the_scheduler_has_seen_it() {
+    let mut view = View::default();
+    view.set_object(key(), 1, entry(1, None));
+    assert_eq!(super::status(&mut view, &key(), None, Timestamp::UNIX_EPOCH), None);
+    view.set_planned(1);
+    let status = super::status(&mut view, &key(), None, Timestamp::UNIX_EPOCH).unwrap();
+    assert_eq!(status.condition(Condition::READY).unwrap().reason, "NotPlaced");
+}
+
+#[test]
+fn a_rules_taint_stays_between_its_two_tests() {
+    let test =
+        |value| vec![ConditionTest { kind: "Ready".into(), operator: ConditionOperator::In, values: vec![value] }];
+    let taint = Taint { key: "down".into(), value: "".into(), effect: TaintEffect::NoExecute, time_added: None };
+    let rule = TaintRuleSpec {
+        clusters: vec![],
+        add_when: test(Truth::Unknown),
+        remove_when: test(Truth::True),
+        taints: vec![taint],
+    };
+    let mut view = View::default();
+    view.set_object(ObjectKey::of_cluster("a"), 1, entry(1, Some(Rule::Cluster(Arc::default()))));
+    view.set_object(
+        ObjectKey::new("berth.dev", "ClusterTaintRule", "", "down"),
+        1,
+        entry(1, Some(Rule::Taint(rule.into()))),
+    );
+
+    let history = [
+        (true, false, None),
+        (false, true, Some(1)),
+        (false, true, Some(1)),
+        (true, true, Some(1)),
+        (true, false, None),
+    ];
+    for (second, (reachable, troubled, added)) in (0..).zip(history) {
+        view.set_facts(
+            &"a".into(),
+            Some(ClusterFacts { reachable, trouble: troubled.then(String::new), ..ClusterFacts::default() }),
+        );
+        let state = super::cluster_state(&view, "a", false, Timestamp::from_second(second).unwrap());
+        let taint = state.as_ref().unwrap().taints.first();
+        assert_eq!(taint.map(|taint| taint.time_added.unwrap().as_second()), added, "at {second}");
+        view.set_cluster(&"a".into(), state);
+    }
+}

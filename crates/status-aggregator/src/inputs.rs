@@ -1,0 +1,191 @@
+//! Keeping the view, and the scheduler's news, in step with Postgres.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use berth_kinds::Kind;
+use berth_model::{ClusterState, ObjectKey, Revision, Status};
+use berth_store::{
+    Error, Follower, Result, Row, Store,
+    feeds::{Clusters, Intents, Observations, Seen, Sighting, Statuses, Workloads},
+};
+use itertools::Itertools;
+
+use crate::{
+    health::{Health, News},
+    view::{Entry, View},
+};
+
+const CHUNK: usize = 500;
+
+pub struct Inputs {
+    pub view: View,
+    /// As stored, by whichever replica.
+    pub statuses: HashMap<ObjectKey, Status>,
+    pub status_feed: Follower<Statuses>,
+    pub cluster_feed: Follower<Clusters>,
+    intents: Follower<Intents>,
+    pub workloads: Follower<Workloads>,
+    observations: Follower<Observations>,
+    store: Store,
+    health: Arc<Health>,
+    untold: HashSet<Seen>,
+}
+
+impl Inputs {
+    pub fn new(store: &Store, health: Arc<Health>) -> Self {
+        Self {
+            view: View::default(),
+            statuses: HashMap::new(),
+            status_feed: store.follow(None),
+            cluster_feed: store.follow(None),
+            intents: store.follow(None),
+            workloads: store.follow(None),
+            observations: store.follow(None),
+            store: store.clone(),
+            health,
+            untold: HashSet::new(),
+        }
+    }
+
+    /// The cursors of the intent and of the workloads.
+    pub fn cursors(&self) -> (Revision, Revision) {
+        (self.intents.cursor(), self.workloads.cursor())
+    }
+
+    /// Makes the next [`Self::catch_up`] see all that has been committed, notified or not.
+    pub fn doubt(&mut self) {
+        self.status_feed.doubt();
+        self.cluster_feed.doubt();
+        self.intents.doubt();
+        self.workloads.doubt();
+        self.observations.doubt();
+    }
+
+    pub async fn changed(&mut self) {
+        tokio::select! {
+            () = self.intents.changed() => {}
+            () = self.workloads.changed() => {}
+            () = self.observations.changed() => {}
+            () = self.cluster_feed.changed() => {}
+            () = self.status_feed.changed() => {}
+        }
+    }
+
+    /// Each feed is read before the one that it follows from, so no effect is seen without its cause.
+    pub async fn catch_up(&mut self) -> Result<()> {
+        if let Some(changes) = self.status_feed.read().await? {
+            for row in changes.against(|| self.statuses.keys().cloned()) {
+                self.set_status(row.key, row.value);
+            }
+        }
+        if let Some(changes) = self.cluster_feed.read().await? {
+            for row in changes.against(|| self.view.clusters.keys().cloned()) {
+                self.view.set_cluster(&row.key, row.value);
+                self.untold.insert(Seen { cluster: row.key, workload: None });
+            }
+        }
+        if let Some(changes) = self.observations.read().await? {
+            for row in changes.against(|| self.seen().collect_vec()) {
+                self.take_sighting(row);
+            }
+        }
+        if let Some(changes) = self.workloads.peek().await? {
+            let head = changes.head;
+            self.take_workloads(changes.against(|| self.view.workloads.keys().cloned())).await?;
+            self.workloads.advance(head);
+        }
+        if let Some(changes) = self.intents.peek().await? {
+            let head = changes.head;
+            let mut rows = changes.against(|| self.view.objects.keys().cloned()).into_iter().peekable();
+            while rows.peek().is_some() {
+                self.take_objects(rows.by_ref().take(CHUNK).collect()).await?;
+            }
+            self.intents.advance(head);
+        }
+        self.tell_scheduler();
+        Ok(())
+    }
+
+    pub fn set_status(&mut self, key: ObjectKey, status: Option<Status>) {
+        match status {
+            Some(status) => self.statuses.insert(key, status),
+            None => self.statuses.remove(&key),
+        };
+    }
+
+    /// The key of every stored observation.
+    pub fn seen(&self) -> impl Iterator<Item = Seen> {
+        let clusters = self.view.facts.keys().map(|cluster| Seen { cluster: cluster.clone(), workload: None });
+        clusters.chain(self.view.observations.iter().flat_map(|(id, by_cluster)| {
+            by_cluster.keys().map(|cluster| Seen { cluster: cluster.clone(), workload: Some(id.clone()) })
+        }))
+    }
+
+    fn take_sighting(&mut self, row: Row<Observations>) {
+        let cluster = &row.key.cluster;
+        match (&row.key.workload, row.value) {
+            (Some(id), Some(Sighting::Workload(observation))) => {
+                self.view.set_observation(id, cluster, Some(observation))
+            }
+            (Some(id), _) => self.view.set_observation(id, cluster, None),
+            (None, Some(Sighting::Cluster(facts))) => self.view.set_facts(cluster, Some(facts)),
+            (None, _) => self.view.set_facts(cluster, None),
+        }
+        self.untold.insert(row.key);
+    }
+
+    async fn take_workloads(&mut self, rows: Vec<Row<Workloads>>) -> Result<()> {
+        let renderings = rows.iter().flat_map(|row| &row.value).flat_map(|workload| workload.renderings.values());
+        let rules = renderings.flat_map(|rendering| &rendering.items).filter_map(|item| item.rule);
+        let unknown = rules.filter(|rule| !self.view.kinds.contains_key(rule)).unique().collect_vec();
+        for content in self.store.contents(&unknown).await? {
+            let kind = content.parse().ok().and_then(|rule| Kind::from_rule(&rule).ok());
+            let kind = kind.ok_or_else(|| Error::Unreadable(format!("the kind rule {}", content.hash())))?;
+            self.view.kinds.insert(content.hash(), kind);
+        }
+        for row in rows {
+            if let Some(workload) = row.value.as_ref().filter(|w| !w.claim.spec.failover.carry_state.is_empty()) {
+                let seen = |cluster: &berth_model::ClusterName| Seen {
+                    cluster: cluster.clone(),
+                    workload: Some(row.key.clone()),
+                };
+                self.untold.extend(workload.bindings.keys().map(seen));
+            }
+            self.view.set_workload(&row.key, row.value);
+        }
+        Ok(())
+    }
+
+    async fn take_objects(&mut self, rows: Vec<Row<Intents>>) -> Result<()> {
+        let rules = rows.iter().filter(|row| berth_dialects::is_rule(&row.key));
+        let hashes = rules.filter_map(|row| Some(row.value.as_ref()?.manifest)).collect_vec();
+        let manifests: HashMap<_, _> = self.store.contents(&hashes).await?.into_iter().map(|c| (c.hash(), c)).collect();
+        for Row { key, revision, value } in rows {
+            let entry = value.map(|intent| {
+                let manifest = manifests.get(&intent.manifest).and_then(|content| content.parse().ok());
+                let rule = manifest.and_then(|manifest| berth_dialects::translate(&key, &manifest).ok()?);
+                Entry { intent, revision, rule }
+            });
+            self.view.set_object(key, revision, entry);
+        }
+        Ok(())
+    }
+
+    fn tell_scheduler(&mut self) {
+        let view = &self.view;
+        self.health.board.post(self.untold.drain().map(|seen| {
+            let news = match &seen.workload {
+                Some(id) => view.observation(id, &seen.cluster).map(|observation| {
+                    let carry = view.workloads.get(id).map(|workload| &workload.claim.spec.failover.carry_state[..]);
+                    News::Binding(observation.health(id, carry.unwrap_or_default()))
+                }),
+                None => view.cluster_state(&seen.cluster).map(|state: ClusterState| News::Cluster(Box::new(state))),
+            };
+            (seen, news)
+        }));
+        self.health.loaded.send_if_modified(|loaded| !std::mem::replace(loaded, true));
+    }
+}

@@ -1,0 +1,98 @@
+//! The service `StatusAggregator`. Any replica takes any report.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use berth_proto::{
+    key_of, parse_json,
+    v1::{self, status_aggregator_server::StatusAggregator},
+};
+use berth_service::{Context, Outlet, Streamed};
+use berth_store::{
+    FeedKey, Receipt, Store,
+    feeds::{Observations, Seen, Sighting},
+};
+use tonic::{Request, Response, Status};
+
+use crate::health::Health;
+
+const PAGE: usize = 500;
+
+pub struct Aggregator {
+    pub store: Store,
+    pub context: Context,
+    pub health: Arc<Health>,
+}
+
+type Answer<T> = Result<Response<T>, Status>;
+
+#[tonic::async_trait]
+impl StatusAggregator for Aggregator {
+    type RecallStream = Streamed<v1::RecallResponse>;
+    type HealthStream = Streamed<v1::HealthResponse>;
+
+    async fn report(&self, request: Request<v1::ReportRequest>) -> Answer<v1::ReportResponse> {
+        let (mut receipts, mut sightings) = (BTreeMap::new(), HashMap::new());
+        for report in request.into_inner().clusters {
+            let seen = |workload| Seen { cluster: report.cluster.as_str().into(), workload };
+            for observed in &report.observations {
+                let observation = parse_json("observation", &observed.observation)?;
+                sightings.insert(seen(Some(key_of(observed.workload.as_ref())?)), observation.map(Sighting::Workload));
+            }
+            if let Some(facts) = parse_json("facts", &report.facts)? {
+                sightings.insert(seen(None), Some(Sighting::Cluster(facts)));
+            }
+            if receipts.insert(report.cluster, Receipt { fence: report.fence, sequence: report.sequence }).is_some() {
+                return Err(Status::invalid_argument("clusters: more than one report of a cluster"));
+            }
+        }
+
+        let mut transaction = self.store.begin().await?;
+        let accepted = transaction.receive(&receipts).await?;
+        let rows = sightings.iter().filter(|(seen, _)| accepted.contains(seen.cluster.as_str()));
+        let rows: Vec<_> = rows.map(|(seen, sighting)| (seen, sighting.as_ref())).collect();
+        if rows.is_empty() {
+            transaction.commit().await?;
+        } else {
+            transaction.lock::<Observations>().await?.commit(rows).await?;
+        }
+        let dropped = receipts.into_keys().filter(|cluster| !accepted.contains(cluster)).collect();
+        Ok(Response::new(v1::ReportResponse { dropped }))
+    }
+
+    async fn recall(&self, request: Request<v1::RecallRequest>) -> Answer<Self::RecallStream> {
+        let prefix = Seen::prefix(&request.get_ref().cluster);
+        Ok(berth_service::stream(&self.context, |outlet| recall(self.store.clone(), prefix, outlet)))
+    }
+
+    async fn health(&self, _: Request<v1::HealthRequest>) -> Answer<Self::HealthStream> {
+        Ok(berth_service::stream(&self.context, |outlet| self.health.clone().send(outlet)))
+    }
+}
+
+/// Only the cluster's holder reports on it, and that is who asks, so the pages cannot change in between.
+async fn recall(store: Store, prefix: String, outlet: Outlet<v1::RecallResponse>) -> Result<(), Status> {
+    let mut after = String::new();
+    loop {
+        let rows = store.page::<Observations>(&prefix, &after, PAGE).await?;
+        let mut message = v1::RecallResponse { complete: rows.len() < PAGE, ..Default::default() };
+        for row in rows {
+            after = row.key.encode();
+            match row.value {
+                Some(Sighting::Cluster(facts)) => message.facts = crate::health::json(&facts),
+                Some(Sighting::Workload(observation)) => message.observations.push(v1::Observed {
+                    workload: row.key.workload.as_ref().map(Into::into),
+                    observation: crate::health::json(&observation),
+                }),
+                None => {}
+            }
+        }
+        let complete = message.complete;
+        outlet.send(message).await?;
+        if complete {
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Opening the database.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::{Context as _, bail};
+use berth_service::{Backoff, Context, credentials};
+use sqlx::{
+    ConnectOptions, Connection, Executor, PgConnection, PgPool, Postgres,
+    migrate::MigrateError,
+    pool::PoolConnection,
+    postgres::{PgConnectOptions, PgPoolOptions},
+};
+
+use crate::{Error, Result, seal::Seal, wake::Wake};
+
+/// Both timeouts are below the lease time, so a frozen process cannot stop a feed for longer than its lease. Every
+/// query has an index, and a plan that was cached while a table was small must not scan it once it is large.
+const SESSION: &str = "SET lock_timeout = '6s'; SET idle_in_transaction_session_timeout = '5s'; \
+                       SET enable_seqscan = off; SET jit = off";
+
+#[derive(Clone, clap::Args)]
+pub struct Database {
+    /// A postgres:// URL
+    #[arg(long, env = "BERTH_DATABASE_URL", hide_env_values = true)]
+    pub database_url: String,
+    /// A file that holds the password, if the URL does not
+    #[arg(long, env = "BERTH_DATABASE_PASSWORD_FILE")]
+    pub database_password_file: Option<PathBuf>,
+}
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Store {
+    pool: PgPool,
+    pub(crate) seal: Arc<Seal>,
+    pub(crate) wake: Arc<Wake>,
+}
+
+impl Database {
+    fn options(&self) -> anyhow::Result<PgConnectOptions> {
+        // The parser's error could quote the password.
+        let Ok(mut options) = self.database_url.parse::<PgConnectOptions>() else {
+            bail!("BERTH_DATABASE_URL is not a URL such as postgres://user@host/berth?sslmode=verify-full");
+        };
+        if let Some(path) = &self.database_password_file {
+            let password = std::fs::read_to_string(path)
+                .with_context(|| format!("cannot read BERTH_DATABASE_PASSWORD_FILE {}", path.display()))?;
+            options = options.password(password.trim_end_matches(['\r', '\n']));
+        }
+        Ok(options.application_name("berth").disable_statement_logging())
+    }
+
+    /// Waits for Postgres and migrates it. `None` if the service is stopped first.
+    pub async fn open(&self, context: &Context) -> anyhow::Result<Option<Store>> {
+        let (options, seal) = (self.options()?, Seal::new(&context.credential(credentials::ENCRYPTION_KEY)?)?);
+        let prepared = context.shutdown.run_until_cancelled(prepare(&options, &seal)).await;
+        if prepared.transpose()?.is_none() {
+            return Ok(None);
+        }
+        let pool = PgPoolOptions::new()
+            .max_connections(8)
+            .acquire_timeout(Duration::from_secs(8))
+            .idle_timeout(Duration::from_secs(30))
+            .after_connect(|connection, _| Box::pin(async move { connection.execute(SESSION).await.map(drop) }))
+            // A connection that worked a moment ago is not worth a round trip to test.
+            .test_before_acquire(false)
+            .before_acquire(|connection, used| {
+                Box::pin(async move { Ok(used.idle_for.as_millis() < 500 || connection.ping().await.is_ok()) })
+            })
+            .connect_lazy_with(options.clone());
+        let store = Store { pool, seal: Arc::new(seal), wake: Arc::default() };
+        context.spawn(store.wake.clone().listen(options));
+        context.spawn(store.clone().announce());
+        Ok(Some(store))
+    }
+}
+
+async fn prepare(options: &PgConnectOptions, seal: &Seal) -> anyhow::Result<()> {
+    let mut backoff = Backoff::new();
+    loop {
+        let attempt = async {
+            let mut connection = options.connect().await?;
+            // The migrator holds an advisory lock, so services may start together.
+            sqlx::migrate!().run(&mut connection).await?;
+            Ok(has_same_key(&mut connection, seal).await?)
+        };
+        match attempt.await {
+            Ok(true) => return Ok(()),
+            Ok(false) => bail!("the database was encrypted under another key than BERTH_CREDENTIALS_DIR holds"),
+            Err(MigrateError::Execute(error)) if !is_refusal(&error) => tracing::warn!(%error, "waiting for Postgres"),
+            Err(error) => return Err(error).context("cannot use the database at BERTH_DATABASE_URL"),
+        }
+        backoff.wait().await;
+    }
+}
+
+/// A wrong password, database or privilege, which waiting does not mend.
+fn is_refusal(error: &sqlx::Error) -> bool {
+    let code = error.as_database_error().and_then(|error| error.code());
+    code.is_some_and(|code| ["28", "3D", "42"].iter().any(|class| code.starts_with(class)))
+}
+
+async fn has_same_key(connection: &mut PgConnection, seal: &Seal) -> sqlx::Result<bool> {
+    sqlx::query("INSERT INTO key_check (sealed) VALUES ($1) ON CONFLICT DO NOTHING")
+        .bind(seal.close(b"key_check", b""))
+        .execute(&mut *connection)
+        .await?;
+    let sealed: Vec<u8> = sqlx::query_scalar("SELECT sealed FROM key_check").fetch_one(connection).await?;
+    Ok(seal.open(b"key_check", &sealed).is_some())
+}
+
+impl Store {
+    /// The pool would keep trying a dead server until its timeout; callers need to hear of an outage at once.
+    async fn unless_down<T>(&self, acquire: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+        tokio::select! {
+            biased;
+            () = self.wake.until_up(false) => Err(Error::Down),
+            acquired = acquire => Ok(acquired?),
+        }
+    }
+
+    pub(crate) async fn connection(&self) -> Result<PoolConnection<Postgres>> {
+        self.unless_down(self.pool.acquire()).await
+    }
+
+    pub(crate) async fn transaction(&self) -> Result<sqlx::Transaction<'static, Postgres>> {
+        Ok(sqlx::Transaction::begin(self.connection().await?, None).await?)
+    }
+
+    /// Returns once Postgres is, or is not, answering.
+    pub async fn until_up(&self, up: bool) {
+        self.wake.until_up(up).await;
+    }
+}

@@ -1,0 +1,229 @@
+//! Reading feeds.
+
+use std::{collections::HashSet, hash::Hash, marker::PhantomData, time::Duration};
+
+use berth_model::Revision;
+use futures::TryStreamExt;
+use serde::{Serialize, de::DeserializeOwned};
+use sqlx::{AssertSqlSafe, PgConnection, Row as _, postgres::PgRow};
+use tokio::sync::watch;
+
+use crate::{Error, Result, Store};
+
+/// A table whose changes can be followed. It keeps the latest value of each key, not a log.
+pub trait Feed: Send + Sync + 'static {
+    /// Always a constant of this crate, which makes it safe to format into SQL.
+    const TABLE: &'static str;
+    const SEALED: bool = false;
+    type Key: FeedKey;
+    type Value: Serialize + DeserializeOwned + Send + Sync;
+}
+
+pub trait FeedKey: Clone + Eq + Hash + Send + Sync {
+    fn encode(&self) -> String;
+    fn decode(text: &str) -> Option<Self>;
+}
+
+pub struct Row<F: Feed> {
+    pub key: F::Key,
+    pub revision: Revision,
+    /// `None` is a deletion.
+    pub value: Option<F::Value>,
+}
+
+/// Everything from a cursor up to `head`, as of one moment. A part of it is no state that ever existed.
+pub struct Changes<F: Feed> {
+    pub rows: Vec<Row<F>>,
+    pub head: Revision,
+    /// The rows are all that there is, and whatever else the reader knows is gone.
+    pub snapshot: bool,
+}
+
+impl<F: Feed> Changes<F> {
+    /// The rows, with a deletion for each of the `known` keys that a snapshot lacks.
+    pub fn against<K: IntoIterator<Item = F::Key>>(mut self, known: impl FnOnce() -> K) -> Vec<Row<F>> {
+        if self.snapshot {
+            let present: HashSet<_> = self.rows.iter().map(|row| &row.key).collect();
+            let gone: Vec<_> = known().into_iter().filter(|key| !present.contains(key)).collect();
+            self.rows.extend(gone.into_iter().map(|key| Row { key, revision: self.head, value: None }));
+        }
+        self.rows
+    }
+}
+
+impl Store {
+    pub(crate) fn decode<F: Feed>(&self, row: &PgRow) -> Result<Row<F>> {
+        let key: &str = row.try_get(0)?;
+        let unreadable = || Error::Unreadable(format!("the row {key} of {}", F::TABLE));
+        let value = |stored: &[u8]| match F::SEALED {
+            true => serde_json::from_slice(&self.seal.open(key.as_bytes(), stored)?).ok(),
+            false => serde_json::from_slice(stored).ok(),
+        };
+        Ok(Row {
+            key: FeedKey::decode(key).ok_or_else(unreadable)?,
+            revision: row.try_get(1)?,
+            value: row
+                .try_get::<Option<&[u8]>, _>(2)?
+                .map(|stored| value(stored).ok_or_else(unreadable))
+                .transpose()?,
+        })
+    }
+
+    pub async fn head<F: Feed>(&self) -> Result<Revision> {
+        let head = sqlx::query_scalar("SELECT head FROM feeds WHERE name = $1").bind(F::TABLE);
+        Ok(head.fetch_one(&mut *self.connection().await?).await?)
+    }
+
+    /// What changed after `cursor`, or `None` if that is no longer known. Zero gives a snapshot.
+    pub async fn changes<F: Feed>(&self, cursor: Revision) -> Result<Option<Changes<F>>> {
+        // One statement sees one moment, so the head and the rows agree. It is streamed, not held whole.
+        let sql = format!(
+            "SELECT t.key, t.revision, t.value, f.head, f.horizon FROM feeds f LEFT JOIN {0} t \
+             ON t.revision > $1 AND CASE WHEN $1 = 0 THEN t.value IS NOT NULL ELSE $1 >= f.horizon END \
+             WHERE f.name = '{0}'",
+            F::TABLE
+        );
+        let mut connection = self.connection().await?;
+        let mut found = sqlx::query(AssertSqlSafe(sql)).bind(cursor).fetch(&mut *connection);
+        let mut changes = Changes { rows: Vec::new(), head: 0, snapshot: cursor == 0 };
+        let mut horizon: Revision = 0;
+        while let Some(row) = found.try_next().await? {
+            (changes.head, horizon) = (row.try_get(3)?, row.try_get(4)?);
+            if row.try_get::<Option<Revision>, _>(1)?.is_some() {
+                changes.rows.push(self.decode(&row)?);
+            }
+        }
+        Ok((cursor == 0 || (horizon..=changes.head).contains(&cursor)).then_some(changes))
+    }
+
+    /// The rows that exist of these keys, in any order.
+    pub async fn get<F: Feed>(&self, keys: &[F::Key]) -> Result<Vec<Row<F>>> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.get_on(&mut *self.connection().await?, keys).await
+    }
+
+    pub(crate) async fn get_on<F: Feed>(&self, connection: &mut PgConnection, keys: &[F::Key]) -> Result<Vec<Row<F>>> {
+        let sql = format!("SELECT key, revision, value FROM {} WHERE key = ANY($1) AND value IS NOT NULL", F::TABLE);
+        let keys: Vec<_> = keys.iter().map(FeedKey::encode).collect();
+        let found = sqlx::query(AssertSqlSafe(sql)).bind(keys).fetch_all(connection).await?;
+        found.iter().map(|row| self.decode(row)).collect()
+    }
+
+    /// Up to `limit` rows in the order of their keys, whose encoded keys begin with `prefix` and come after `after`.
+    pub async fn page<F: Feed>(&self, prefix: &str, after: &str, limit: usize) -> Result<Vec<Row<F>>> {
+        self.page_on(&mut *self.connection().await?, prefix, after, limit).await
+    }
+
+    pub(crate) async fn page_on<F: Feed>(
+        &self,
+        connection: &mut PgConnection,
+        prefix: &str,
+        after: &str,
+        limit: usize,
+    ) -> Result<Vec<Row<F>>> {
+        let sql = format!(
+            "SELECT key, revision, value FROM {} WHERE key >= $1 AND key < $2 AND key > $3 AND value IS NOT NULL \
+             ORDER BY key LIMIT $4",
+            F::TABLE
+        );
+        let query = sqlx::query(AssertSqlSafe(sql)).bind(prefix).bind(format!("{prefix}{}", char::MAX)).bind(after);
+        let found = query.bind(i64::try_from(limit).unwrap_or(i64::MAX)).fetch_all(connection).await?;
+        found.iter().map(|row| self.decode(row)).collect()
+    }
+
+    /// Drops the tombstones that are older than `age`.
+    pub async fn compact<F: Feed>(&self, age: Duration) -> Result<()> {
+        let sql = format!(
+            "WITH gone AS (DELETE FROM {0} WHERE key IN (SELECT key FROM {0} WHERE value IS NULL AND revision > \
+                 (SELECT horizon FROM feeds WHERE name = '{0}') \
+                 AND revision <= (extract(epoch FROM now()) * 1e6)::bigint - $1) RETURNING revision) \
+             UPDATE feeds SET horizon = greatest(horizon, (SELECT max(revision) FROM gone)) WHERE name = '{0}'",
+            F::TABLE
+        );
+        let mut writer = self.begin().await?.lock::<F>().await?;
+        let micros = i64::try_from(age.as_micros()).unwrap_or(i64::MAX);
+        sqlx::query(AssertSqlSafe(sql)).bind(micros).execute(writer.connection()).await?;
+        writer.commit([]).await.map(drop)
+    }
+
+    /// Keeps a feed's tombstones for an hour, which is how long a reader may be away without needing a snapshot.
+    pub async fn keep_compact<F: Feed>(self) {
+        loop {
+            tokio::time::sleep(Duration::from_secs(600)).await;
+            if let Err(error) = self.compact::<F>(Duration::from_secs(3600)).await {
+                tracing::warn!(feed = F::TABLE, %error, "tombstones were not compacted");
+            }
+        }
+    }
+
+    /// Follows a feed from a cursor, or with `None` from a snapshot.
+    pub fn follow<F: Feed>(&self, cursor: Option<Revision>) -> Follower<F> {
+        Follower { store: self.clone(), hint: self.wake.head(F::TABLE), cursor, behind: true, feed: PhantomData }
+    }
+}
+
+/// A reader's place in a feed.
+pub struct Follower<F: Feed> {
+    store: Store,
+    hint: watch::Receiver<Revision>,
+    cursor: Option<Revision>,
+    behind: bool,
+    feed: PhantomData<F>,
+}
+
+impl<F: Feed> Follower<F> {
+    pub fn cursor(&self) -> Revision {
+        self.cursor.unwrap_or(0)
+    }
+
+    /// Whether a read may find something.
+    pub fn is_behind(&mut self) -> bool {
+        let hint = self.hint.borrow_and_update();
+        self.behind |= hint.has_changed() && Some(*hint) != self.cursor;
+        self.behind
+    }
+
+    /// Makes the next read go to Postgres whatever the hints say.
+    pub fn doubt(&mut self) {
+        self.behind = true;
+    }
+
+    /// Returns once a read may find something. Safe to cancel.
+    pub async fn changed(&mut self) {
+        while !self.is_behind() {
+            // The store owns the sender, so this cannot fail.
+            let _ = self.hint.changed().await;
+            self.hint.mark_changed();
+        }
+    }
+
+    /// What has changed, without moving the cursor; `None` if nothing suggests a change.
+    pub async fn peek(&mut self) -> Result<Option<Changes<F>>> {
+        if !self.is_behind() {
+            return Ok(None);
+        }
+        match self.store.changes(self.cursor()).await? {
+            Some(changes) => Ok(Some(changes)),
+            None => self.store.changes(0).await,
+        }
+    }
+
+    /// Moves on to the head of what [`Self::peek`] gave.
+    pub fn advance(&mut self, head: Revision) {
+        (self.cursor, self.behind) = (Some(head), false);
+    }
+
+    /// Peeks and advances.
+    pub async fn read(&mut self) -> Result<Option<Changes<F>>> {
+        Ok(self.peek().await?.inspect(|changes| self.advance(changes.head)))
+    }
+
+    /// Skips a commit of the reader's own, if nothing came between the cursor and it.
+    pub fn skip(&mut self, previous: Revision, revision: Revision) {
+        if self.cursor == Some(previous) {
+            self.cursor = Some(revision);
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Leases, shared out evenly among the processes that ask, each with a rising fence.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
+
+use berth_proto::v1::Holder;
+
+use crate::{Error, Result, Store, Transaction};
+
+/// How long a lease outlasts its last renewal.
+pub const LEASE: Duration = Duration::from_secs(8);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LeaseKind {
+    /// Shards of workloads.
+    Scheduler,
+    /// Shards of statuses.
+    Aggregator,
+    /// Clusters, held by binding-sync.
+    Cluster,
+    Bridge,
+}
+
+impl LeaseKind {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Scheduler => "scheduler",
+            Self::Aggregator => "status-aggregator",
+            Self::Cluster => "cluster",
+            Self::Bridge => "bridge",
+        }
+    }
+}
+
+/// The fence of each lease, by its name.
+pub type Fences = BTreeMap<String, i64>;
+
+impl Store {
+    /// Renews the holder's leases, and takes or gives up some so that it has its share of `names`.
+    pub async fn lease(&self, kind: LeaseKind, holder: &Holder, names: &[String]) -> Result<Fences> {
+        let (kind, mut tx) = (kind.name(), self.transaction().await?);
+        sqlx::query("SELECT FROM lease_kinds WHERE kind = $1 FOR NO KEY UPDATE").bind(kind).execute(&mut *tx).await?;
+        // Deleting a holder deletes its leases, which waits for the writes that have checked them.
+        sqlx::query(
+            "DELETE FROM holders WHERE kind = $1 \
+             AND CASE WHEN name = $2 THEN instance <> $3 ELSE expires < clock_timestamp() END",
+        )
+        .bind(kind)
+        .bind(&holder.name)
+        .bind(&holder.instance)
+        .execute(&mut *tx)
+        .await?;
+        let others: i64 = sqlx::query_scalar(
+            "WITH renewed AS (INSERT INTO holders VALUES ($1, $2, $3, clock_timestamp() + make_interval(secs => $4)) \
+                 ON CONFLICT (kind, name) DO UPDATE SET expires = excluded.expires) \
+             SELECT count(*) FROM holders WHERE kind = $1 AND name <> $2",
+        )
+        .bind(kind)
+        .bind(&holder.name)
+        .bind(&holder.instance)
+        .bind(LEASE.as_secs_f64())
+        .fetch_one(&mut *tx)
+        .await?;
+        let leases: Vec<(String, bool, i64)> =
+            sqlx::query_as("SELECT name, holder = $2, fence FROM leases WHERE kind = $1")
+                .bind(kind)
+                .bind(&holder.name)
+                .fetch_all(&mut *tx)
+                .await?;
+
+        let share = names.len().div_ceil(others as usize + 1);
+        let wanted: HashSet<_> = names.iter().collect();
+        let taken: HashSet<_> = leases.iter().map(|(name, ..)| name).collect();
+        let (mut mine, mut spare) = (Fences::new(), Vec::new());
+        for (name, _, fence) in leases.iter().filter(|(_, held, _)| *held) {
+            if wanted.contains(name) && mine.len() < share {
+                mine.insert(name.clone(), *fence);
+            } else {
+                spare.push(name.as_str());
+            }
+        }
+        let free: Vec<_> =
+            names.iter().filter(|name| !taken.contains(name)).take(share - mine.len()).cloned().collect();
+
+        if !spare.is_empty() {
+            let release = sqlx::query("DELETE FROM leases WHERE kind = $1 AND name = ANY($2)");
+            release.bind(kind).bind(spare).execute(&mut *tx).await?;
+        }
+        if !free.is_empty() {
+            let gained: Vec<(String, i64)> = sqlx::query_as(
+                "WITH next AS (UPDATE lease_kinds \
+                     SET fence = greatest(fence + 1, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint) \
+                     WHERE kind = $1 RETURNING fence) \
+                 INSERT INTO leases SELECT $1, name, $2, fence FROM next, unnest($3::text[]) name RETURNING name, fence",
+            )
+            .bind(kind)
+            .bind(&holder.name)
+            .bind(free)
+            .fetch_all(&mut *tx)
+            .await?;
+            mine.extend(gained);
+        }
+        tx.commit().await?;
+        Ok(mine)
+    }
+
+    /// Gives up every lease, so that others need not wait for them to lapse.
+    pub async fn leave(&self, kind: LeaseKind, holder: &Holder) -> Result<()> {
+        let leave = sqlx::query("DELETE FROM holders WHERE kind = $1 AND name = $2 AND instance = $3");
+        let leave = leave.bind(kind.name()).bind(&holder.name).bind(&holder.instance);
+        Ok(leave.execute(&mut *self.connection().await?).await.map(drop)?)
+    }
+}
+
+impl Transaction {
+    /// Those of the leases that still have these fences. They cannot change hands before this transaction ends.
+    pub async fn still_held(&mut self, kind: LeaseKind, fences: &Fences) -> Result<HashSet<String>> {
+        let (names, fences): (Vec<_>, Vec<_>) = fences.iter().map(|(name, fence)| (name.as_str(), *fence)).unzip();
+        let held = sqlx::query_scalar(
+            "SELECT l.name FROM leases l JOIN unnest($2::text[], $3::bigint[]) f(name, fence) USING (name, fence) \
+             WHERE l.kind = $1 FOR KEY SHARE OF l",
+        );
+        Ok(held.bind(kind.name()).bind(names).bind(fences).fetch_all(&mut *self.inner).await?.into_iter().collect())
+    }
+
+    /// Fails with [`Error::Fenced`] unless every lease is still held.
+    pub async fn fence(&mut self, kind: LeaseKind, fences: &Fences) -> Result<()> {
+        if self.still_held(kind, fences).await?.len() < fences.len() {
+            return Err(Error::Fenced);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,123 @@
+//! Waking readers after a commit, and noticing that Postgres has gone.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use berth_model::Revision;
+use berth_service::Backoff;
+use parking_lot::Mutex;
+use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
+use tokio::{
+    sync::{Notify, watch},
+    time::{Instant, timeout, timeout_at},
+};
+
+use crate::Store;
+
+const CHANNEL: &str = "berth";
+/// Covers a notification that was lost.
+const POLL: Duration = Duration::from_secs(1);
+/// A server that takes longer to read a few rows counts as gone.
+const SILENCE: Duration = Duration::from_secs(8);
+
+pub(crate) struct Wake {
+    heads: Mutex<HashMap<String, watch::Sender<Revision>>>,
+    up: watch::Sender<bool>,
+    unannounced: Mutex<HashMap<&'static str, Revision>>,
+    committed: Notify,
+}
+
+impl Default for Wake {
+    fn default() -> Self {
+        Self {
+            heads: Mutex::default(),
+            up: watch::Sender::new(true),
+            unannounced: Mutex::default(),
+            committed: Notify::new(),
+        }
+    }
+}
+
+impl Wake {
+    /// A hint of the feed's head. It may lag or be out of order: only a read says what is there.
+    pub fn head(&self, feed: &str) -> watch::Receiver<Revision> {
+        self.heads.lock().entry(feed.to_owned()).or_default().subscribe()
+    }
+
+    fn hint(&self, feed: &str, head: Revision) {
+        if let Some(sender) = self.heads.lock().get(feed) {
+            sender.send_if_modified(|old| std::mem::replace(old, head) != head);
+        }
+    }
+
+    pub fn committed(&self, feed: &'static str, revision: Revision) {
+        self.hint(feed, revision);
+        self.unannounced.lock().entry(feed).and_modify(|head| *head = revision.max(*head)).or_insert(revision);
+        self.committed.notify_one();
+    }
+
+    pub async fn until_up(&self, up: bool) {
+        let _ = self.up.subscribe().wait_for(|&now| now == up).await;
+    }
+
+    pub async fn listen(self: Arc<Self>, options: PgConnectOptions) {
+        let mut backoff = Backoff::new();
+        loop {
+            let Err(error) = self.relay(&options, &mut backoff).await;
+            if self.up.send_replace(false) {
+                tracing::warn!(%error, "Postgres has gone");
+            }
+            backoff.wait().await;
+        }
+    }
+
+    async fn relay(
+        &self,
+        options: &PgConnectOptions,
+        backoff: &mut Backoff,
+    ) -> anyhow::Result<std::convert::Infallible> {
+        let pool = PgPoolOptions::new().max_connections(1).acquire_timeout(SILENCE).connect_lazy_with(options.clone());
+        // The pool's own retries of a refused connection grow to seconds, and would delay the news of a return.
+        if !*self.up.borrow() {
+            timeout(SILENCE, sqlx::ConnectOptions::connect(options)).await??;
+        }
+        let mut listener = PgListener::connect_with(&pool).await?;
+        listener.eager_reconnect(false);
+        timeout(SILENCE, listener.listen(CHANNEL)).await??;
+        loop {
+            let heads =
+                sqlx::query_as::<_, (String, Revision)>("SELECT name, head FROM feeds").fetch_all(&mut listener);
+            let heads = timeout(SILENCE, heads).await??;
+            if self.up.send_if_modified(|up| !std::mem::replace(up, true)) {
+                tracing::info!("Postgres is back");
+            }
+            backoff.reset();
+            for (feed, head) in heads {
+                self.hint(&feed, head);
+            }
+            let next_poll = Instant::now() + POLL;
+            while let Ok(received) = timeout_at(next_poll, listener.try_recv()).await {
+                let Some(notification) = received? else { anyhow::bail!("the connection was closed") };
+                if let Some((feed, Ok(head))) = notification.payload().split_once(' ').map(|(f, h)| (f, h.parse())) {
+                    self.hint(feed, head);
+                }
+            }
+        }
+    }
+}
+
+impl Store {
+    /// Tells other processes of this one's commits. `NOTIFY` inside a transaction would make every commit of the
+    /// database queue for one lock.
+    pub(crate) async fn announce(self) {
+        loop {
+            self.wake.committed.notified().await;
+            let news: Vec<_> =
+                self.wake.unannounced.lock().drain().map(|(feed, head)| format!("{feed} {head}")).collect();
+            if let Ok(mut connection) = self.connection().await {
+                let notify = sqlx::query("SELECT pg_notify($1, payload) FROM unnest($2::text[]) payload");
+                // The readers' poll covers a failure.
+                let _ = notify.bind(CHANNEL).bind(news).execute(&mut *connection).await;
+            }
+        }
+    }
+}

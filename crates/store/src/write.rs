@@ -1,0 +1,99 @@
+//! Writing feeds. The types keep the order of locks: contents, then leases, then the feed.
+
+use std::marker::PhantomData;
+
+use berth_model::Revision;
+use sqlx::{AssertSqlSafe, PgConnection, Postgres};
+
+use crate::{Feed, FeedKey, Result, Row, Store, feeds::Intents};
+
+/// Rolled back when dropped.
+pub struct Transaction {
+    pub(crate) store: Store,
+    pub(crate) inner: sqlx::Transaction<'static, Postgres>,
+}
+
+/// A transaction that holds a feed's lock, and so knows its revision.
+pub struct Writer<F: Feed> {
+    transaction: Transaction,
+    /// The head that this transaction follows.
+    pub previous: Revision,
+    pub revision: Revision,
+    feed: PhantomData<F>,
+}
+
+impl Store {
+    pub async fn begin(&self) -> Result<Transaction> {
+        Ok(Transaction { store: self.clone(), inner: self.transaction().await? })
+    }
+}
+
+impl Transaction {
+    pub async fn lock<F: Feed>(mut self) -> Result<Writer<F>> {
+        // Following the clock makes revisions rise across a restore of an older database.
+        let (previous, revision) = sqlx::query_as(
+            "SELECT head, greatest(head + 1, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint) \
+             FROM feeds WHERE name = $1 FOR UPDATE",
+        )
+        .bind(F::TABLE)
+        .fetch_one(&mut *self.inner)
+        .await?;
+        Ok(Writer { transaction: self, previous, revision, feed: PhantomData })
+    }
+
+    pub async fn commit(self) -> Result<()> {
+        Ok(self.inner.commit().await?)
+    }
+}
+
+impl Writer<Intents> {
+    pub async fn in_namespace(&mut self, namespace: &str) -> Result<Vec<Row<Intents>>> {
+        let sql = "SELECT key, revision, value FROM intent WHERE split_part(key, '/', 3) = $1 AND value IS NOT NULL";
+        let found = sqlx::query(sql).bind(namespace).fetch_all(self.connection()).await?;
+        found.iter().map(|row| self.transaction.store.decode(row)).collect()
+    }
+}
+
+impl<F: Feed> Writer<F> {
+    pub(crate) fn connection(&mut self) -> &mut PgConnection {
+        &mut self.transaction.inner
+    }
+
+    /// As [`Store::get`], but nobody can change the rows before this commits.
+    pub async fn get(&mut self, keys: &[F::Key]) -> Result<Vec<Row<F>>> {
+        self.transaction.store.get_on(&mut self.transaction.inner, keys).await
+    }
+
+    /// Every row whose encoded key begins with `prefix`.
+    pub async fn all(&mut self, prefix: &str) -> Result<Vec<Row<F>>> {
+        self.transaction.store.page_on(&mut self.transaction.inner, prefix, "", usize::MAX).await
+    }
+
+    /// Stores the rows, at most one for each key, as one revision, and returns the feed's head. `None` deletes.
+    pub async fn commit<'a>(
+        mut self,
+        rows: impl IntoIterator<Item = (&'a F::Key, Option<&'a F::Value>)>,
+    ) -> Result<Revision> {
+        let store = self.transaction.store.clone();
+        let encode = |(key, value): (&F::Key, Option<&F::Value>)| {
+            let key = key.encode();
+            let json = value.map(|value| serde_json::to_vec(value).expect("stored types have string keys"));
+            let stored = json.map(|json| if F::SEALED { store.seal.close(key.as_bytes(), &json) } else { json });
+            (key, stored)
+        };
+        let (keys, values): (Vec<_>, Vec<_>) = rows.into_iter().map(encode).unzip();
+        if keys.is_empty() {
+            return self.transaction.commit().await.map(|()| self.previous);
+        }
+        let sql = format!(
+            "WITH head AS (UPDATE feeds SET head = $1 WHERE name = '{0}') \
+             INSERT INTO {0} (key, revision, value) SELECT key, $1, value FROM unnest($2::text[], $3::bytea[]) r(key, value) \
+             ON CONFLICT (key) DO UPDATE SET revision = excluded.revision, value = excluded.value",
+            F::TABLE
+        );
+        sqlx::query(AssertSqlSafe(sql)).bind(self.revision).bind(keys).bind(values).execute(self.connection()).await?;
+        self.transaction.commit().await?;
+        store.wake.committed(F::TABLE, self.revision);
+        Ok(self.revision)
+    }
+}

@@ -1,0 +1,158 @@
+//! Feeds, contents and leases on a real Postgres.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use berth_model::{Content, Intent, ObjectKey, Revision};
+use berth_proto::v1;
+use berth_sandbox::Postgres;
+use berth_service::{Context, credentials};
+use berth_store::{
+    Database, Error, Fences, LeaseKind, Receipt, Store,
+    feeds::{Credentials, Intents},
+};
+use futures::future::join_all;
+use serde_json::json;
+
+struct Rig {
+    postgres: Postgres,
+    store: Store,
+    dir: tempfile::TempDir,
+}
+
+async fn open(postgres: &Postgres, dir: &tempfile::TempDir) -> anyhow::Result<Store> {
+    credentials::generate(dir.path(), &[])?;
+    let database = Database { database_url: postgres.url().to_string(), database_password_file: None };
+    Ok(database.open(&Context::new(dir.path().into(), "test".into())?).await?.unwrap())
+}
+
+async fn rig() -> Rig {
+    let (postgres, dir) = (Postgres::start().await.unwrap(), tempfile::tempdir().unwrap());
+    Rig { store: open(&postgres, &dir).await.unwrap(), postgres, dir }
+}
+
+fn key(name: &str) -> ObjectKey {
+    ObjectKey::new("", "ConfigMap", "shop", name)
+}
+
+async fn write(store: &Store, name: &str, generation: Option<i64>) -> Revision {
+    let intent = generation.map(|generation| Intent { generation, ..Intent::default() });
+    let writer = store.begin().await.unwrap().lock::<Intents>().await.unwrap();
+    writer.commit([(&key(name), intent.as_ref())]).await.unwrap()
+}
+
+fn holder(name: &str, instance: &str) -> v1::Holder {
+    v1::Holder { name: name.into(), instance: instance.into() }
+}
+
+#[tokio::test]
+async fn services_that_start_together_migrate_once_and_another_key_is_refused() {
+    let (postgres, dir) = (Postgres::start().await.unwrap(), tempfile::tempdir().unwrap());
+    for opened in join_all((0..6).map(|_| open(&postgres, &dir))).await {
+        assert_eq!(opened.unwrap().head::<Intents>().await.unwrap(), 1);
+    }
+    let error = open(&postgres, &tempfile::tempdir().unwrap()).await.err().unwrap();
+    assert!(error.to_string().contains("another key"), "{error}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_follower_in_another_process_misses_nothing_of_racing_writers() {
+    let rig = rig().await;
+    let mut follower = open(&rig.postgres, &rig.dir).await.unwrap().follow::<Intents>(None);
+    for writer in 0..6 {
+        let store = rig.store.clone();
+        tokio::spawn(async move {
+            for number in 0..40 {
+                write(&store, &format!("{writer}-{number}"), Some(1)).await;
+            }
+        });
+    }
+    let mut seen = BTreeMap::new();
+    let follow = async {
+        while seen.len() < 240 {
+            follower.changed().await;
+            for row in follower.read().await.unwrap().unwrap().rows {
+                assert!(seen.insert(row.revision, row.key).is_none(), "a revision came twice");
+            }
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), follow).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_reader_behind_the_horizon_gets_a_snapshot_that_shows_what_is_gone() {
+    let rig = rig().await;
+    write(&rig.store, "gone", Some(1)).await;
+    let cursor = write(&rig.store, "kept", Some(1)).await;
+    write(&rig.store, "gone", None).await;
+    assert!(rig.store.changes::<Intents>(cursor).await.unwrap().unwrap().rows[0].value.is_none());
+
+    rig.store.compact::<Intents>(Duration::ZERO).await.unwrap();
+    let changes = rig.store.follow::<Intents>(Some(cursor)).read().await.unwrap().unwrap();
+    assert!(changes.snapshot);
+    let rows = changes.against(|| [key("gone"), key("kept")]);
+    let rows: Vec<_> = rows.iter().map(|row| (row.key.name.as_str(), row.value.is_some())).collect();
+    assert_eq!(rows, [("kept", true), ("gone", false)]);
+}
+
+#[tokio::test]
+async fn leases_are_shared_out_and_an_old_fence_writes_nothing() {
+    let rig = rig().await;
+    let (store, kind, names) = (&rig.store, LeaseKind::Cluster, ["a", "b", "c", "d"].map(String::from));
+    let (one, two) = (holder("one", "1"), holder("two", "1"));
+    let all = store.lease(kind, &one, &names).await.unwrap();
+    assert_eq!(all.len(), 4);
+    assert!(store.lease(kind, &two, &names).await.unwrap().is_empty());
+    let kept = store.lease(kind, &one, &names).await.unwrap();
+    let gained = store.lease(kind, &two, &names).await.unwrap();
+    assert_eq!((kept.len(), gained.len()), (2, 2));
+    assert!(gained.iter().all(|(name, fence)| *fence > all[name] && !kept.contains_key(name)));
+
+    let fence = async |fences: &Fences| store.begin().await.unwrap().fence(kind, fences).await;
+    assert!(matches!(fence(&all).await, Err(Error::Fenced)));
+    fence(&kept).await.unwrap();
+    assert_eq!(store.lease(kind, &holder("one", "restarted"), &names).await.unwrap().len(), 2);
+    assert!(matches!(fence(&kept).await, Err(Error::Fenced)));
+
+    outlive_the_others(store, &two, &names).await;
+}
+
+/// A holder that stops renewing loses its leases to one that goes on.
+async fn outlive_the_others(store: &Store, survivor: &v1::Holder, names: &[String]) {
+    let takeover = async {
+        while store.lease(LeaseKind::Cluster, survivor, names).await.unwrap().len() < names.len() {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), takeover).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_late_report_or_one_under_an_old_fence_is_dropped() {
+    let rig = rig().await;
+    let fence = rig.store.lease(LeaseKind::Cluster, &holder("one", "1"), &["a".into()]).await.unwrap()["a"];
+    for (fence, sequence, taken) in
+        [(fence, 2, true), (fence, 1, false), (fence, 2, false), (fence - 1, 9, false), (fence, 3, true)]
+    {
+        let mut transaction = rig.store.begin().await.unwrap();
+        let accepted = transaction.receive(&BTreeMap::from([("a".into(), Receipt { fence, sequence })])).await.unwrap();
+        transaction.commit().await.unwrap();
+        assert_eq!(accepted.contains("a"), taken, "fence {fence}, sequence {sequence}");
+    }
+}
+
+#[tokio::test]
+async fn secrets_and_credentials_read_back_but_are_not_in_the_tables() {
+    let rig = rig().await;
+    let secret = Content::new(json!({"kind": "Secret", "data": "planted"}));
+    let credentials = v1::Credentials { token: "planted".into(), ..Default::default() };
+    let mut transaction = rig.store.begin().await.unwrap();
+    transaction.put_contents([(&secret, true)]).await.unwrap();
+    transaction.lock::<Credentials>().await.unwrap().commit([(&"a".into(), Some(&credentials))]).await.unwrap();
+
+    assert_eq!(rig.store.contents(&[secret.hash()]).await.unwrap(), [secret]);
+    assert_eq!(rig.store.get::<Credentials>(&["a".into()]).await.unwrap()[0].value, Some(credentials));
+    let stored =
+        "SELECT encode(body, 'escape') FROM contents UNION ALL SELECT encode(value, 'escape') FROM credentials";
+    let stored = rig.postgres.sql(stored).await.unwrap();
+    assert!(stored.len() > 100 && !stored.contains("planted"), "{stored}");
+}

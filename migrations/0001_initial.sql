@@ -1,0 +1,87 @@
+-- One row for each feed. A writer locks it last and holds it to its commit, so revisions commit in order.
+CREATE TABLE feeds (
+    name text PRIMARY KEY,
+    -- Never zero, which as a cursor asks for a snapshot.
+    head bigint NOT NULL DEFAULT 1,
+    -- Tombstones up to here are gone, so a reader behind it needs a snapshot.
+    horizon bigint NOT NULL DEFAULT 0
+) WITH (fillfactor = 10);
+
+-- Every feed has this shape. A value is JSON, sealed in the feed `credentials`; NULL is a tombstone.
+--   intent, credentials, tokens   written by api
+--   workloads                     written by scheduler
+--   observations, clusters, statuses   written by status-aggregator
+DO $$
+DECLARE
+    feed text;
+BEGIN
+    FOREACH feed IN ARRAY
+        ARRAY['intent', 'credentials', 'tokens', 'workloads', 'observations', 'clusters', 'statuses']
+    LOOP
+        EXECUTE format(
+            'CREATE TABLE %I (key text COLLATE "C" PRIMARY KEY, revision bigint NOT NULL, value bytea)', feed);
+        EXECUTE format('CREATE INDEX ON %I (revision)', feed);
+        INSERT INTO feeds (name) VALUES (feed);
+    END LOOP;
+END
+$$;
+
+-- An object's key is group/Kind/namespace/name.
+CREATE INDEX intent_namespace ON intent (split_part(key, '/', 3));
+
+-- Manifests and renderings by the hash of their JSON. Rows never change.
+CREATE TABLE contents (
+    hash bytea PRIMARY KEY,
+    sealed boolean NOT NULL,
+    body bytea NOT NULL
+);
+
+-- A known text, sealed under the installation's key, so that a service with another key stops before it writes.
+CREATE TABLE key_check (
+    one boolean PRIMARY KEY DEFAULT true CHECK (one),
+    sealed bytea NOT NULL
+);
+
+-- The last fence issued for each kind of lease. Its row lock serialises changes of hands.
+CREATE TABLE lease_kinds (
+    kind text PRIMARY KEY,
+    fence bigint NOT NULL DEFAULT 0
+);
+INSERT INTO lease_kinds (kind) VALUES ('scheduler'), ('status-aggregator'), ('cluster'), ('bridge');
+
+-- A process renews this one row, however many leases it has.
+CREATE TABLE holders (
+    kind text NOT NULL REFERENCES lease_kinds,
+    name text NOT NULL,
+    instance text NOT NULL,
+    expires timestamptz NOT NULL,
+    PRIMARY KEY (kind, name)
+);
+
+CREATE TABLE leases (
+    kind text NOT NULL,
+    name text NOT NULL,
+    holder text NOT NULL,
+    fence bigint NOT NULL,
+    PRIMARY KEY (kind, name),
+    FOREIGN KEY (kind, holder) REFERENCES holders ON DELETE CASCADE
+);
+
+-- How far each holder has worked through the feeds, for its leases up to `fence`. Losing it only delays a Wait.
+CREATE UNLOGGED TABLE progress (
+    kind text NOT NULL,
+    holder text NOT NULL,
+    fence bigint NOT NULL,
+    intent bigint NOT NULL,
+    workloads bigint NOT NULL,
+    PRIMARY KEY (kind, holder),
+    FOREIGN KEY (kind, holder) REFERENCES holders ON DELETE CASCADE
+);
+
+-- The latest report of each cluster. Written by status-aggregator.
+CREATE TABLE reports (
+    cluster text PRIMARY KEY,
+    fence bigint NOT NULL,
+    sequence bigint NOT NULL,
+    heard timestamptz NOT NULL
+) WITH (fillfactor = 50);
