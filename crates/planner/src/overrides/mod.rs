@@ -1,12 +1,22 @@
 //! Applying overrides to one object for one cluster.
 
+mod edit;
+mod embedded;
+mod image;
+mod patch;
+
 use std::sync::Arc;
 
 use berth_kinds::Kind;
-use berth_model::{ObjectKey, rules::OverrideSpec};
+use berth_model::{
+    Labels, ObjectKey,
+    rules::{Edit, ObjectSelector, OverrideSpec},
+};
 use serde_json::Value;
 
 use crate::place::Member;
+
+const IDENTITY: [&str; 4] = ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"];
 
 /// An override with its name. A cluster-wide one has no namespace.
 pub type Named = (ObjectKey, Arc<OverrideSpec>);
@@ -29,12 +39,78 @@ pub enum Overridden {
 }
 
 /// Matches, orders and applies `candidates`, which may come in any order and may include overrides that do not select
-/// the object. The error names the override, the edit and the cause, and never quotes the manifest.
+/// the object. The error names the override, the edit and the cause, and never quotes the manifest, which is then
+/// left half edited.
 pub fn apply(
     manifest: &mut Value,
     subject: Subject<'_>,
     candidates: &[&Named],
     cluster: &Member,
 ) -> Result<Overridden, String> {
-    todo!()
+    let mut outcome = Overridden::Untouched;
+    // The namespace's overrides are matched against what the cluster-wide ones made of the object.
+    let own = Some(subject.key.namespace.as_str()).filter(|namespace| !namespace.is_empty());
+    for namespace in std::iter::once("").chain(own) {
+        for (key, spec) in matching(manifest, subject, candidates, namespace) {
+            for (number, rule) in spec.rules.iter().enumerate() {
+                if !rule.clusters.is_empty() && !rule.clusters.iter().any(|selector| cluster.matches(selector)) {
+                    continue;
+                }
+                outcome = Overridden::Edited;
+                for edit in &rule.edits {
+                    if matches!(edit, Edit::Drop(_)) {
+                        return Ok(Overridden::Dropped);
+                    }
+                    make(manifest, subject.kind, edit, spec.variables.then_some(cluster))
+                        .map_err(|cause| format!("{key}, rule {}, {} edit: {cause}", number + 1, edit::name(edit)))?;
+                }
+            }
+        }
+    }
+    Ok(outcome)
+}
+
+/// The overrides of one namespace, or of none, that select the object as it now is. The last is the most specific.
+fn matching<'a>(manifest: &Value, subject: Subject<'_>, candidates: &[&'a Named], namespace: &str) -> Vec<&'a Named> {
+    let mut in_scope = (candidates.iter())
+        .filter(|(key, spec)| {
+            key.namespace == namespace && spec.placement.as_ref().is_none_or(|name| name == subject.placement)
+        })
+        .peekable();
+    if in_scope.peek().is_none() {
+        return Vec::new();
+    }
+    let api_version = manifest["apiVersion"].as_str().unwrap_or_default();
+    let labels: Labels = (manifest["metadata"]["labels"].as_object().into_iter().flatten())
+        .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())))
+        .collect();
+    let specificity = |select: &[ObjectSelector]| match select {
+        [] => Some(1),
+        _ => (select.iter().filter(|selector| selector.matches(subject.key, api_version, &labels)))
+            .map(ObjectSelector::specificity)
+            .max(),
+    };
+    let mut matched: Vec<_> = in_scope.filter_map(|&named| Some((specificity(&named.1.select)?, named))).collect();
+    matched.sort_by_key(|&(specificity, (key, _))| (specificity, &key.name, key));
+    matched.into_iter().map(|(_, named)| named).collect()
+}
+
+/// `variables` is the cluster to take them from, if the override uses any.
+fn make(manifest: &mut Value, kind: &Kind, edit: &Edit, variables: Option<&Member>) -> Result<(), String> {
+    let expanded = variables.map(|cluster| edit.expanded(|variable| variable.value(&cluster.name, &cluster.rule)));
+    let expanded = expanded.transpose().map_err(|error| error.to_string())?;
+    let identity = IDENTITY.map(|path| manifest.pointer(path).cloned());
+    edit::apply(manifest, kind, expanded.as_ref().unwrap_or(edit))?;
+    match IDENTITY.iter().zip(&identity).find(|(path, before)| manifest.pointer(path) != before.as_ref()) {
+        Some((path, _)) => Err(format!("{path:?} identifies the object and cannot be changed")),
+        None => Ok(()),
+    }
+}
+
+fn string_at<'a>(manifest: &'a mut Value, path: &str) -> Result<&'a mut String, String> {
+    match manifest.pointer_mut(path) {
+        Some(Value::String(text)) => Ok(text),
+        Some(_) => Err(format!("{path:?} is not a string")),
+        None => Err(format!("{path:?} does not exist")),
+    }
 }
