@@ -90,7 +90,10 @@ async fn renew(api: Connection, holder: v1::Holder, standing: watch::Sender<Stan
             Ok(answer) => {
                 let v1::LeadResponse { fence, lease_millis } = answer.into_inner();
                 let until = sent + Duration::from_millis(lease_millis.into());
-                standing.send_replace(if fence == 0 { Standing::Standby } else { Standing::Active { fence, until } });
+                let now = if fence == 0 { Standing::Standby } else { Standing::Active { fence, until } };
+                if !matches!(standing.send_replace(now), Standing::Standby) && fence == 0 {
+                    tracing::info!("standing by, since another bridge is active");
+                }
                 failing = false;
             }
             Err(status) if !failing => {

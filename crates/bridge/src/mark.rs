@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
+use berth_dialects::HUB_MARK;
 use berth_model::{SmolStr, rules};
 use berth_service::Backoff;
 use parking_lot::Mutex;
@@ -18,15 +19,13 @@ use crate::{
     resource::Resource,
 };
 
-pub const KIND: &str = "HubMark";
-pub const PLURAL: &str = "hubmarks";
 const NAME: &str = "hub";
 const RAISE_EVERY: Duration = Duration::from_secs(1);
 /// Short, because this watch is how a dead connection to the hub is noticed.
 const WATCH_SECONDS: u32 = 30;
 
 pub fn resource() -> Resource {
-    Resource::new(rules::GROUP, "v1alpha1", KIND, PLURAL)
+    Resource::new(HUB_MARK.group, HUB_MARK.version, HUB_MARK.kind, HUB_MARK.plural)
 }
 
 fn counter_of(mark: &Value) -> i64 {
@@ -60,7 +59,7 @@ impl Mark {
             Some(mark) => mark,
             None => {
                 let (metadata, spec) = (json!({"name": NAME}), json!({"counter": 0}));
-                let mark = json!({"apiVersion": rules::API_VERSION, "kind": KIND, "metadata": metadata, "spec": spec});
+                let mark = json!({"apiVersion": rules::API_VERSION, "kind": HUB_MARK.kind, "metadata": metadata, "spec": spec});
                 hub.create(&resource(), "", &mark).await?
             }
         };

@@ -1,13 +1,10 @@
 //! What on a hub is the user's intent, and what is the hub's own furniture.
 
-use berth_dialects::{is_rule, rule_kinds};
-use berth_model::{ObjectKey, rules::GROUP};
+use berth_dialects::{HUB_MARK, is_rule, rule_kinds};
+use berth_model::ObjectKey;
 use serde_json::Value;
 
-use crate::{
-    mark,
-    resource::{KindId, Resource, is_definition, is_namespace},
-};
+use crate::resource::{KindId, Resource};
 
 pub fn is_rule_kind((group, kind): &KindId) -> bool {
     rule_kinds().iter().any(|rule| rule.group == group && rule.kind == kind)
@@ -25,39 +22,26 @@ pub fn is_essential(id: &KindId) -> bool {
 
 pub fn is_watched(resource: &Resource) -> bool {
     let any = resource.key("", "any");
-    !any.is(GROUP, mark::KIND) && (is_rule(&any) || is_namespace(&any) || berth_kinds::is_placeable(&any))
+    !any.is(HUB_MARK.group, HUB_MARK.kind) && (is_rule(&any) || berth_kinds::is_placeable(&any))
 }
 
 /// Whether a CustomResourceDefinition of this name is one that the bridge installs.
 pub fn is_own_definition(name: &str) -> bool {
-    name.split_once('.').is_some_and(|named| {
-        named == (mark::PLURAL, GROUP) || rule_kinds().iter().any(|rule| (rule.plural, rule.group) == named)
-    })
+    name.split_once('.')
+        .is_some_and(|named| rule_kinds().iter().chain([&HUB_MARK]).any(|rule| (rule.plural, rule.group) == named))
 }
 
 pub fn is_mirrored(key: &ObjectKey, object: &Value) -> bool {
-    if is_namespace(key) {
-        return !key.name.starts_with("kube-") && key.name != "berth-system";
-    }
-    if is_definition(key) && is_own_definition(&key.name) {
-        return false;
-    }
     is_rule(key) || (berth_kinds::is_placeable(key) && !is_bootstrapped(key, &object["metadata"]))
 }
 
-/// Every API server makes these for itself.
+/// The marks that an API server puts on what it makes for itself. They also cover names that are new in its version.
 fn is_bootstrapped(key: &ObjectKey, metadata: &Value) -> bool {
     let labels = &metadata["labels"];
-    match (&*key.group, &*key.kind) {
-        ("rbac.authorization.k8s.io", _) => labels["kubernetes.io/bootstrapping"] == "rbac-defaults",
-        ("flowcontrol.apiserver.k8s.io", _) => metadata["annotations"]["apf.kubernetes.io/autoupdate-spec"] == "true",
-        ("apiregistration.k8s.io", _) => labels["kube-aggregator.kubernetes.io/automanaged"].is_string(),
-        ("scheduling.k8s.io", "PriorityClass") => key.name.starts_with("system-"),
-        ("networking.k8s.io", "IPAddress") => labels["ipaddress.kubernetes.io/managed-by"].is_string(),
-        ("networking.k8s.io", "ServiceCIDR") => key.name == "kubernetes",
-        ("", "Service" | "Endpoints") | ("discovery.k8s.io", "EndpointSlice") => {
-            key.namespace == "default" && key.name == "kubernetes"
-        }
+    match &*key.group {
+        "rbac.authorization.k8s.io" => labels["kubernetes.io/bootstrapping"] == "rbac-defaults",
+        "flowcontrol.apiserver.k8s.io" => metadata["annotations"]["apf.kubernetes.io/autoupdate-spec"] == "true",
+        "apiregistration.k8s.io" => labels["kube-aggregator.kubernetes.io/automanaged"].is_string(),
         _ => false,
     }
 }
@@ -74,7 +58,7 @@ mod tests {
 
     #[test]
     fn what_an_api_server_makes_for_itself_stays_on_the_hub() {
-        let role = "rbac.authorization.k8s.io/ClusterRole//view";
+        let role = "rbac.authorization.k8s.io/ClusterRole//system:new";
         assert!(!mirrored(role, json!({"kubernetes.io/bootstrapping": "rbac-defaults"})));
         assert!(mirrored(role, json!({})));
         assert!(!mirrored("/Service/default/kubernetes", json!({})));
@@ -85,11 +69,12 @@ mod tests {
 
     #[test]
     fn rules_are_mirrored_but_not_their_definitions_or_the_mark() {
-        assert!(is_watched(&Resource::new(GROUP, "v1alpha1", "Placement", "placements")));
-        assert!(!is_watched(&mark::resource()));
+        assert!(is_watched(&Resource::new("berth.dev", "v1alpha1", "Placement", "placements")));
+        assert!(!is_watched(&crate::mark::resource()));
         assert!(!is_watched(&Resource::new("events.k8s.io", "v1", "Event", "events")));
         for definition in berth_dialects::definitions() {
-            assert!(is_own_definition(definition["metadata"]["name"].as_str().unwrap()));
+            let name = definition["metadata"]["name"].as_str().unwrap();
+            assert!(is_own_definition(name) && !is_mirrored(&Resource::definitions().key("", name), &definition));
         }
         assert!(mirrored("apiextensions.k8s.io/CustomResourceDefinition//widgets.example.org", json!({})));
     }

@@ -26,9 +26,11 @@ pub struct Sighting {
 
 pub enum State {
     Present(Box<(Manifest, Shown)>),
-    /// Being deleted, or not the user's intent.
+    /// It is being deleted.
     Absent,
-    /// Nested too deeply to parse. Whatever was stored of it stays.
+    /// It is not the user's intent. That is no reason to delete what was once stored of it.
+    Ignored,
+    /// Nested too deeply to parse, or without an identity that Berth can hold. Whatever was stored of it stays.
     Unreadable,
 }
 
@@ -61,20 +63,28 @@ impl Sighting {
         let key = resource.key(&metadata.namespace, &metadata.name);
         let definition = is_definition(&key).then(|| Definition::read(&object));
         let terminating = metadata.deletion_timestamp.is_some();
-        let state = if (terminating && !is_namespace(&key)) || !is_mirrored(&key, &object) {
+        let state = if terminating && !is_namespace(&key) {
             State::Absent
+        } else if !is_mirrored(&key, &object) {
+            State::Ignored
         } else {
             let shown = Shown::take(resource, &metadata, &mut object);
-            let admitted = admit_from_hub(object).ok().map(|admitted| admitted.manifest);
-            let manifest = Manifest {
-                resource: resource.clone(),
-                uid: metadata.uid,
-                generation: metadata.generation,
-                refused: admitted.is_none(),
-                content: Content::new(admitted.unwrap_or_else(|| as_refused(resource, raw))),
-                active_at: if terminating { 0 } else { revision_of(&metadata.resource_version) },
+            // `api` records a refusal, so a refused manifest is submitted like any other.
+            let (admitted, refused) = match admit_from_hub(object) {
+                Ok(admitted) => (Some(admitted), false),
+                Err(refusal) => (refusal.object.map(|object| *object), true),
             };
-            State::Present(Box::new((manifest, shown)))
+            admitted.map_or(State::Unreadable, |admitted| {
+                let manifest = Manifest {
+                    resource: resource.clone(),
+                    uid: metadata.uid,
+                    generation: metadata.generation,
+                    refused,
+                    content: Content::new(admitted.manifest),
+                    active_at: if terminating { 0 } else { revision_of(&metadata.resource_version) },
+                };
+                State::Present(Box::new((manifest, shown)))
+            })
         };
         Ok(Self { key, resource_version: metadata.resource_version, definition, state })
     }
@@ -86,15 +96,6 @@ fn typed(resource: &Resource, raw: &RawValue) -> Option<Value> {
     object.entry("apiVersion").or_insert_with(|| resource.api_version().into());
     object.entry("kind").or_insert_with(|| resource.kind.as_str().into());
     Some(object.into())
-}
-
-/// Leaves out all that a write of status changes, or reporting the refusal would submit the object again.
-fn as_refused(resource: &Resource, raw: &RawValue) -> Value {
-    let mut object = typed(resource, raw).unwrap_or_default();
-    for pointer in ["/status", "/metadata/managedFields", "/metadata/resourceVersion"] {
-        berth_kinds::remove_pointer(&mut object, pointer);
-    }
-    object
 }
 
 #[cfg(test)]

@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use tokio::{sync::watch, time::Instant};
 
 use crate::{
-    hub::{EventType, code_of, parse, revision_of},
+    hub::{EventType, parse, revision_of},
     resource::{Resource, is_definition},
     scope::is_own_definition,
     session::Session,
@@ -24,6 +24,7 @@ use crate::{
 const WATCH_SECONDS: u32 = 290;
 /// A watch that lasted this long was not part of a run of failures.
 const STEADY: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// The first page is small, and the size of its objects sets the length of the next.
 const FIRST_PAGE: u32 = 50;
 const PAGE_BYTES: usize = 4 << 20;
@@ -50,6 +51,7 @@ impl Watcher {
     pub async fn run(mut self, progress: watch::Sender<Progress>) {
         let mut backoff = Backoff::new();
         let mut complaint = String::new();
+        let mut failing_since = None;
         loop {
             if let Err(error) = self.list().await {
                 if *progress.borrow() == Progress::Listing {
@@ -60,17 +62,17 @@ impl Watcher {
                     tracing::warn!(group = %self.resource.group, kind = %self.resource.kind, "cannot list: {cause}");
                     complaint = cause;
                 }
+                // Some kinds, such as one whose conversion webhook is only cargo here, fail for good.
+                let failing_for = failing_since.get_or_insert_with(Instant::now).elapsed();
+                tokio::time::sleep((failing_for / 20).min(LONGEST_PAUSE)).await;
             } else {
-                complaint.clear();
+                (complaint, failing_since) = (String::new(), None);
                 progress.send_replace(Progress::Listed);
                 let began = Instant::now();
                 let Err(error) = self.follow().await;
                 tracing::debug!(kind = %self.resource.kind, "listing again: {error:#}");
                 if began.elapsed() > STEADY {
                     backoff.reset();
-                }
-                if code_of(&error) == Some(410) && began.elapsed() > STEADY {
-                    continue;
                 }
             }
             backoff.wait().await;
@@ -170,8 +172,10 @@ impl Watcher {
                     session.intent_due.notify_one();
                 }
             }
-            State::Unreadable => tracing::warn!("{key} is nested too deeply to be read, so it is not mirrored"),
-            State::Absent => {}
+            State::Unreadable => {
+                tracing::warn!("{key:?} is not mirrored: it is nested too deeply, or its name or kind is not valid")
+            }
+            State::Absent | State::Ignored => {}
         }
         // Only now may its kind be watched, so that no instance is submitted ahead of its definition.
         if let Some(definition) = definition {

@@ -40,6 +40,9 @@ pub async fn receive(session: &Session) -> Result<()> {
         for v1::HubStatus { key, status } in message.statuses {
             board.wanted(&key_of(key.as_ref())?, status.map(TryInto::try_into).transpose()?);
         }
+        if message.synced {
+            tracing::info!("received every object's status");
+        }
         session.status_due.notify_one();
     }
     bail!("api ended the stream of status")
