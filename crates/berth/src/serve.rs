@@ -9,6 +9,8 @@ pub enum Service {
     Api(With<berth_api::Settings>),
     /// Decides where workloads go
     Scheduler(With<berth_scheduler::Settings>),
+    /// Folds what the clusters report into status
+    StatusAggregator(With<berth_status_aggregator::Settings>),
     /// Mirrors a hub into the API, and status back
     Bridge(With<berth_bridge::Settings>),
 }
@@ -34,6 +36,7 @@ pub async fn run(service: Service) -> Result<()> {
     match service {
         Service::Api(with) => with.serve("api", berth_api::run).await,
         Service::Scheduler(with) => with.serve("scheduler", berth_scheduler::run).await,
+        Service::StatusAggregator(with) => with.serve("status-aggregator", berth_status_aggregator::run).await,
         Service::Bridge(with) => with.serve("bridge", berth_bridge::run).await,
     }
 }

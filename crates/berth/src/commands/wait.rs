@@ -15,6 +15,9 @@ use crate::{
     view::reference,
 };
 
+/// Even one look takes the server a few reads.
+const ONE_LOOK: Duration = Duration::from_secs(1);
+
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -42,6 +45,7 @@ pub async fn run(args: Args, server: &Server, namespace: &Namespace) -> Result<(
 
 /// Outlasts a restart of the API.
 pub async fn until(server: &Server, keys: &[ObjectKey], goal: Until, timeout: Duration) -> Result<()> {
+    let timeout = if timeout.is_zero() { ONE_LOOK } else { timeout };
     let (start, mut backoff, mut warned) = (Instant::now(), Backoff::new(), false);
     loop {
         // To the server, zero means its default.

@@ -92,14 +92,18 @@ fn folded<'a>(object: &'a Shown, field: &str) -> Option<&'a Value> {
 fn cluster(object: &Shown) -> (Cells, Cells) {
     let spec = &object.manifest["spec"];
     let items = |field: &str| spec[field].as_array().into_iter().flatten();
+    let added_taints = folded(object, "taints").and_then(Value::as_array).into_iter().flatten();
+    let measured = |name: &str| or_none(folded(object, "properties").and_then(|properties| properties[name].as_str()));
     let usual = vec![
         ("VERSION", or_none(folded(object, "version").and_then(Value::as_str))),
         ("PROVIDER", or_none(spec["provider"].as_str())),
         ("REGION", or_none(spec["region"].as_str())),
     ];
     let wide = vec![
+        ("NODES", measured("node-count")),
+        ("FREE-CPU", measured("available-cpu")),
         ("ZONES", joined(items("zones").filter_map(Value::as_str))),
-        ("TAINTS", joined(items("taints").filter_map(|taint| taint["key"].as_str()))),
+        ("TAINTS", joined(items("taints").chain(added_taints).filter_map(|taint| taint["key"].as_str()))),
     ];
     (usual, wide)
 }
@@ -107,7 +111,7 @@ fn cluster(object: &Shown) -> (Cells, Cells) {
 /// Ready workloads out of those that the placement holds.
 fn workloads(object: &Shown) -> String {
     let count = |field| folded(object, field).and_then(Value::as_u64).unwrap_or(0);
-    format!("{}/{}", count("ready"), count("workloads"))
+    format!("{}/{}", count("readyWorkloads"), count("workloads"))
 }
 
 fn workload(object: &Shown) -> (Cells, Cells) {

@@ -6,17 +6,18 @@ mod scalar;
 mod suggest;
 #[cfg(test)]
 mod tests;
+mod text;
 mod tree;
 
-use std::{collections::BTreeMap, ops::Range};
+use std::collections::BTreeMap;
 
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::Fault;
 use limits::Budget;
 pub use limits::{APPLY_BYTES, APPLY_OBJECTS, OBJECT_BYTES, check_size};
 pub use suggest::{did_you_mean, suggest};
+use text::Text;
 
 /// A file of manifests as a user gave it.
 #[derive(Clone, Copy)]
@@ -46,15 +47,12 @@ pub struct Origin {
 #[derive(Default)]
 pub struct Sources {
     names: Vec<String>,
-    texts: Vec<String>,
     streams: Vec<Stream>,
 }
 
-/// A part of a file that is one YAML stream: the whole file, unless it holds JSON values one after another.
 struct Stream {
     file: usize,
-    bytes: Range<usize>,
-    lines_before: u32,
+    text: Text,
 }
 
 /// Reads every object, in order. Each file that cannot be read gives one fault.
@@ -90,47 +88,26 @@ impl Sources {
                 .iter()
                 .map(|(origin, fault)| (origin.document, format!("{}.{}", origin.path, fault.field)))
                 .collect();
-            let found = lines::find(&self.texts[stream.file][stream.bytes.clone()], &fields);
+            let found = lines::find(&stream.text.yaml, &fields);
             for ((origin, fault), line) in faults.into_iter().zip(found) {
                 fault.file = Some(self.names[stream.file].clone());
-                fault.line = Some(line.map_or(origin.line, |line| stream.lines_before + line));
+                fault.line = Some(line.map_or(origin.line, |line| stream.text.lines_before + line));
             }
         }
     }
 
     fn add(&mut self, file: &File<'_>, budget: &mut Budget, manifests: &mut Vec<Manifest>) -> Result<(), Fault> {
-        let (text, _, damaged) = encoding_rs::UTF_8.decode(file.bytes);
-        let mut lines_before = 0;
-        for bytes in streams(&text) {
-            let part = &text[bytes.clone()];
-            let stream = self.streams.len();
-            let placed = |fault: Fault| Fault { line: fault.line.map(|line| lines_before + line), ..fault };
-            for document in tree::documents(part, damaged, budget).map_err(placed)? {
-                let line = lines_before + document.line;
-                let origin = Origin { line, stream, document: document.index, path: String::new() };
-                let item_lines: Vec<_> = document.item_lines.iter().map(|line| lines_before + line).collect();
-                flatten(Manifest { value: document.value, origin }, &item_lines, budget, manifests)?;
+        for text in text::streams(file.bytes) {
+            for document in tree::documents(&text, budget)? {
+                let stream = self.streams.len();
+                let origin = Origin { line: document.line, stream, document: document.index, path: String::new() };
+                flatten(Manifest { value: document.value, origin }, &document.item_lines, budget, manifests)?;
             }
-            self.streams.push(Stream { file: self.names.len(), bytes, lines_before });
-            lines_before += part.matches('\n').count() as u32;
+            self.streams.push(Stream { file: self.names.len(), text });
         }
         self.names.push(file.name.to_owned());
-        self.texts.push(text.into_owned());
         Ok(())
     }
-}
-
-/// JSON values may follow each other without `---`. Each is YAML by itself, and so is whatever comes after them.
-fn streams(text: &str) -> impl Iterator<Item = Range<usize>> {
-    let mut next = Some(0);
-    std::iter::from_fn(move || {
-        let start = next?;
-        let rest = &text[start..];
-        let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
-        let is_json = rest.trim_start().starts_with('{') && matches!(values.next(), Some(Ok(_)));
-        next = is_json.then(|| start + values.byte_offset());
-        Some(start..next.unwrap_or(text.len()))
-    })
 }
 
 /// Replaces a list by its items. Those of a typed list, such as `PodList`, may leave out their kind.

@@ -11,6 +11,7 @@ use serde_saphyr::granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle
 use super::{
     limits::{APPLY_OBJECTS, Budget, LEVELS, OBJECT_BYTES, too_deep, too_large, too_many},
     scalar,
+    text::Text,
 };
 use crate::Fault;
 
@@ -26,15 +27,17 @@ pub(super) struct Document {
 pub(super) fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
     let mut options = Options::default();
     options.set_emit_comments(false);
+    // YAML allows a key 1,024 characters, but JSON has no such rule.
+    options.simple_key_max_lookahead = 1 << 14;
     Parser::new_from_str_with_options(text, options)
 }
 
-/// The documents that are not empty. `damaged` says that bytes were replaced when the text was decoded.
-pub(super) fn documents(text: &str, damaged: bool, budget: &mut Budget) -> Result<Vec<Document>, Fault> {
+/// The documents that are not empty.
+pub(super) fn documents(text: &Text, budget: &mut Budget) -> Result<Vec<Document>, Fault> {
     let mut builder = Builder {
-        parser: parser(text),
-        line: 1,
-        damaged,
+        parser: parser(&text.yaml),
+        line: text.lines_before + 1,
+        text,
         budget,
         anchors: HashMap::new(),
         object_bytes: 0,
@@ -46,7 +49,7 @@ pub(super) fn documents(text: &str, damaged: bool, budget: &mut Budget) -> Resul
 struct Builder<'a> {
     parser: Parser<'a, StrInput<'a>>,
     line: u32,
-    damaged: bool,
+    text: &'a Text,
     budget: &'a mut Budget,
     anchors: HashMap<usize, (Value, Extent)>,
     /// Never more than the JSON of the object being read.
@@ -84,11 +87,11 @@ impl<'a> Builder<'a> {
     fn next(&mut self) -> Result<Option<Event<'a>>, Fault> {
         match self.parser.next().transpose() {
             Ok(event) => Ok(event.map(|(event, span)| {
-                self.line = span.start.line() as u32;
+                self.line = self.text.lines_before + span.start.line() as u32;
                 event
             })),
             Err(error) => {
-                self.line = error.marker().line() as u32;
+                self.line = self.text.lines_before + error.marker().line() as u32;
                 Err(syntax(&error))
             }
         }
@@ -158,13 +161,11 @@ impl<'a> Builder<'a> {
     fn scalar(&mut self, event: &Event<'a>) -> Result<(Value, Extent), Fault> {
         let (text, style) = event.scalar().ok_or_else(|| fault("is not valid YAML: a value is missing"))?;
         self.grow(text.len())?;
-        if self.damaged && text.contains(char::REPLACEMENT_CHARACTER) {
-            return Err(fault("holds bytes that are not UTF-8; save the file as UTF-8"));
-        }
+        let text = self.text.restore(text).map_err(fault)?;
+        let extent = Extent { levels: 0, nodes: 1, text_bytes: text.len() };
         let tag = event.tag().map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:").unwrap_or_default());
-        let value = scalar::resolve(text.to_owned(), matches!(style, ScalarStyle::Plain { .. }), tag.as_deref())
-            .map_err(fault)?;
-        Ok((value, Extent { levels: 0, nodes: 1, text_bytes: text.len() }))
+        let value = scalar::resolve(text, matches!(style, ScalarStyle::Plain { .. }), tag.as_deref()).map_err(fault)?;
+        Ok((value, extent))
     }
 
     fn sequence(&mut self, depth: usize, is_items: bool) -> Result<(Value, Extent), Fault> {

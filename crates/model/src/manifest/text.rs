@@ -1,0 +1,75 @@
+//! Cutting a file into YAML streams, and respelling what kubectl takes but a YAML 1.2 parser does not. No line moves.
+
+use serde::de::IgnoredAny;
+
+/// Stands for the dash of `[kubectl, apply, -f, -]` while that is parsed. Unicode reserves it for such uses.
+const DASH: char = '\u{fdd0}';
+
+/// One YAML stream.
+pub(super) struct Text {
+    pub yaml: String,
+    /// The lines of the file before it.
+    pub lines_before: u32,
+    /// Bytes were replaced when the file was decoded.
+    damaged: bool,
+    dashes_hidden: bool,
+}
+
+/// JSON values may follow each other without `---`. Each is a stream, and so is whatever comes after them.
+pub(super) fn streams(bytes: &[u8]) -> impl Iterator<Item = Text> {
+    let (file, _, damaged) = encoding_rs::UTF_8.decode(bytes);
+    let (mut next, mut lines) = (Some(0), 0);
+    std::iter::from_fn(move || {
+        let start = next?;
+        let rest = &file[start..];
+        let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
+        let is_json = rest.trim_start().starts_with('{') && matches!(values.next(), Some(Ok(_)));
+        next = is_json.then(|| start + values.byte_offset());
+        let part = &file[start..next.unwrap_or(file.len())];
+        let mut text = Text { yaml: String::new(), lines_before: lines, damaged, dashes_hidden: false };
+        lines += part.matches('\n').count() as u32;
+        if is_json {
+            text.yaml = escape_unprintable(part);
+        } else {
+            // Files that were joined with `---` still have their byte-order marks.
+            text.yaml = part.replace("\n\u{feff}", "\n");
+            text.hide_dashes();
+        }
+        Some(text)
+    })
+}
+
+impl Text {
+    /// A scalar as the file has it.
+    pub fn restore(&self, scalar: &str) -> Result<String, &'static str> {
+        if self.damaged && scalar.contains(char::REPLACEMENT_CHARACTER) {
+            return Err("holds bytes that are not UTF-8; save the file as UTF-8");
+        }
+        Ok(if self.dashes_hidden { scalar.replace(DASH, "-") } else { scalar.to_owned() })
+    }
+
+    fn hide_dashes(&mut self) {
+        let lone = ["-,", "-]", "-}"];
+        // The stand-in must not be there already, either as itself or as an escape.
+        let holds_escape = |yaml: &str| yaml.contains("\\ufdd0") || yaml.contains("\\u0000fdd0");
+        let is_taken = |yaml: &str| yaml.contains(DASH) || holds_escape(&yaml.to_ascii_lowercase());
+        if lone.iter().any(|dash| self.yaml.contains(dash)) && !is_taken(&self.yaml) {
+            for dash in lone {
+                self.yaml = self.yaml.replace(dash, &format!("{DASH}{}", &dash[1..]));
+            }
+            self.dashes_hidden = true;
+        }
+    }
+}
+
+/// In JSON these can only be inside a string, where an escape means the same.
+fn escape_unprintable(json: &str) -> String {
+    let mut yaml = String::with_capacity(json.len());
+    for letter in json.chars() {
+        match letter {
+            '\u{7f}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}' => yaml += &format!("\\u{:04x}", letter as u32),
+            _ => yaml.push(letter),
+        }
+    }
+    yaml
+}
