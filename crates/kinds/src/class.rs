@@ -8,7 +8,7 @@ pub(crate) enum Class {
     Definition,
     /// What governs other objects as they are created: quotas, limits, classes and network policies.
     Policy,
-    PriorityClass,
+    Priority,
     ServiceAccount,
     Secret,
     ClusterRole,
@@ -59,7 +59,7 @@ impl Class {
             ("networking.k8s.io", "Ingress") => Self::Ingress,
             ("policy", "PodDisruptionBudget") => Self::Budget,
             ("autoscaling", "HorizontalPodAutoscaler") => Self::Autoscaler,
-            ("scheduling.k8s.io", "PriorityClass") => Self::PriorityClass,
+            ("scheduling.k8s.io", "PriorityClass") => Self::Priority,
             ("rbac.authorization.k8s.io", "ClusterRole") => Self::ClusterRole,
             ("rbac.authorization.k8s.io", "RoleBinding" | "ClusterRoleBinding") => Self::RoleBinding,
             ("apiextensions.k8s.io", "CustomResourceDefinition") => Self::Definition,
@@ -77,7 +77,7 @@ impl Class {
         match self {
             Self::Namespace => 0,
             Self::Definition => 1,
-            Self::Policy | Self::PriorityClass => 2,
+            Self::Policy | Self::Priority => 2,
             // A cluster deletes a token Secret whose account does not exist.
             Self::ServiceAccount => 3,
             Self::Secret | Self::ClusterRole | Self::Data => 4,

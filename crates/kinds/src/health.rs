@@ -38,7 +38,7 @@ impl Kind {
     pub fn assess(&self, live: &Value) -> Assessment {
         let status = &live["status"];
         let current = self.is_current(live);
-        let available = self.available(status, live);
+        let available = self.available(live);
         let health = require(current || self.class == Class::Budget, || {
             "its controller has not seen the latest generation".to_owned()
         })
@@ -71,7 +71,8 @@ impl Kind {
         }
     }
 
-    fn available(&self, status: &Value, live: &Value) -> Option<u32> {
+    fn available(&self, live: &Value) -> Option<u32> {
+        let status = &live["status"];
         match self.class {
             Class::Deployment | Class::StatefulSet | Class::ReplicaSet => Some(status["availableReplicas"].count()),
             Class::DaemonSet => Some(status["numberAvailable"].count()),
@@ -99,7 +100,9 @@ impl Kind {
         match self.class {
             Class::Deployment => all("updatedReplicas", wanted(), "updated")
                 .and_then(|()| all("availableReplicas", wanted(), "available"))
-                .and_then(|()| all("unavailableReplicas", 0, "").map_err(|_| "some replicas are unavailable".into()))
+                .and_then(|()| {
+                    require(status["unavailableReplicas"].count() == 0, || "some replicas are unavailable".to_owned())
+                })
                 .map_err(|message| with_cause(message, status)),
             Class::StatefulSet => {
                 all("updatedReplicas", wanted(), "updated")?;

@@ -95,7 +95,7 @@ impl Kind {
             }
             Class::Autoscaler => summary.follows = scale_target(key, &spec["scaleTargetRef"]).map(Follows::Object),
             Class::Definition => summary.defines = Some(definition(spec)),
-            Class::PriorityClass => {
+            Class::Priority => {
                 let value = manifest["value"].as_i64().unwrap_or(0);
                 summary.priority = Some(value.try_into().map_err(|_| Fault::new("value", "must fit in 32 bits"))?);
             }

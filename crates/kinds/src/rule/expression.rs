@@ -7,15 +7,15 @@
 use std::{
     collections::HashMap,
     mem,
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc, LazyLock,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
+    thread,
 };
 
 use cel::{
-    Context, Env, ExecutionError, IdedExpr, ResolveResult, RuntimeOptions,
+    Context, Env, ExecutionError, IdedExpr, ParseErrors, ResolveResult, RuntimeOptions,
     common::ast::{CallExpr, EntryExpr, Expr},
     objects::{Key, Map},
 };
@@ -32,6 +32,9 @@ const MAX_WORK: usize = 16 << 20;
 const VALUE_WORK: usize = 16;
 /// A pattern is compiled for each match.
 const MATCH_WORK: usize = 64 << 10;
+const PARSER_STACK: usize = 64 << 20;
+
+const CRASHED: &str = "the CEL interpreter failed on it";
 
 /// No expression can name these.
 const READ_METER: &str = "@read";
@@ -54,8 +57,7 @@ impl Expression {
         if source.len() > MAX_BYTES {
             return Err(format!("is longer than {MAX_BYTES} bytes"));
         }
-        let parsed = guarded(|| ENV.parser().max_recursion_depth(MAX_DEPTH).parse(source))?;
-        let mut tree = parsed.map_err(|refusal| match refusal.errors.first() {
+        let mut tree = parse(source)?.map_err(|refusal| match refusal.errors.first() {
             Some(error) => format!("is not valid CEL at {}:{}: {}", error.pos.0, error.pos.1, brief(&error.msg)),
             None => "is not valid CEL".to_owned(),
         })?;
@@ -100,9 +102,19 @@ impl Expression {
     }
 }
 
+/// The parser recurses before it notices that an expression is too deep, and an overflow cannot be caught, so it gets a
+/// stack that the longest source cannot fill.
+fn parse(source: &str) -> Result<Result<IdedExpr, ParseErrors>, String> {
+    thread::scope(|scope| {
+        let work = || ENV.parser().max_recursion_depth(MAX_DEPTH).parse(source);
+        let parser = thread::Builder::new().stack_size(PARSER_STACK).spawn_scoped(scope, work);
+        parser.map_err(|error| format!("cannot be parsed now: {error}"))?.join().map_err(|_| CRASHED.to_owned())
+    })
+}
+
 /// A user's expression must not take a service down, whatever it makes the interpreter do.
 fn guarded<T>(work: impl FnOnce() -> T) -> Result<T, String> {
-    catch_unwind(AssertUnwindSafe(work)).map_err(|_| "the CEL interpreter failed on it".to_owned())
+    berth_model::contain(work).ok_or_else(|| CRASHED.to_owned())
 }
 
 /// The rule's own variable, then that of each enclosing loop.
