@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use berth_kinds::Summary;
 use berth_model::{
-    ClusterName, ContentHash, Decision, Share, Target, Workload,
+    ClusterName, ContentHash, Decision, Failure, Reason, Reasons, Share, Target, Workload,
     rules::{Eligibility, MoveOrder, PeerGroup, PlacementSpec, StatusMode},
 };
 use jiff::Timestamp;
@@ -49,7 +49,7 @@ pub(crate) fn decide(
     } else {
         deciding.rest(workload);
     }
-    if !decided.over_quota && workload.subject.pod.as_deref() != summary.pod.as_ref() {
+    if !decided.over_quota && !deciding.has_same_pods(workload) {
         workload.subject.pod = summary.pod.clone().map(Arc::new);
     }
     workload.decision.fold = if workload.memory.divided { StatusMode::Sum } else { spec.status };
@@ -120,8 +120,7 @@ impl Deciding<'_> {
             constraints.barred.contains(&share.cluster)
                 || workload.memory.caps.get(&share.cluster).is_some_and(|cap| share.replicas > Some(cap.replicas))
         };
-        let same_pods = workload.subject.pod.as_deref() == self.summary.pod.as_ref();
-        if settled && trusted && self.divided && same_pods && !held.iter().any(must_yield) {
+        if settled && trusted && self.divided && self.has_same_pods(workload) && !held.iter().any(must_yield) {
             return Decided::default();
         }
 
@@ -149,6 +148,10 @@ impl Deciding<'_> {
         let constraints = self.assess(workload, clock);
         workload.memory.placed = self.inputs(workload, &constraints, &self.peers(workload, &constraints));
         decided
+    }
+
+    fn has_same_pods(&self, workload: &Workload) -> bool {
+        workload.subject.pod.as_deref() == self.summary.pod.as_ref()
     }
 
     fn assess(&self, workload: &mut Workload, clock: &mut Clock) -> Constraints {
@@ -209,6 +212,9 @@ impl Deciding<'_> {
             let mut outcome = place(&self.world.clusters.fleet, &request);
             if let Some(Err(failure)) = outcome.shares.as_ref().map(|shares| self.within_quota(shares)) {
                 (outcome.shares, outcome.failure) = (None, Some(failure));
+                let Reasons { groups, otherwise } = &mut outcome.reasons;
+                let reasons = groups.iter_mut().map(|group| &mut group.reason).chain(otherwise);
+                reasons.filter(|reason| **reason == Reason::Picked).for_each(|reason| *reason = Reason::Unmet);
             }
             outcome
         };
@@ -223,7 +229,7 @@ impl Deciding<'_> {
         Some(attempt(limits.rebalance, &(&limits.barred - &limits.recovering))).filter(fits).unwrap_or(outcome)
     }
 
-    fn within_quota(&self, shares: &[Share]) -> Result<(), berth_model::Failure> {
+    fn within_quota(&self, shares: &[Share]) -> Result<(), Failure> {
         quota::check(self.world, &self.object.key, || Use::of_shares(self.summary.pod.as_ref(), shares.iter()))
     }
 
@@ -234,7 +240,7 @@ impl Deciding<'_> {
         let wanted = if copied { held.iter().map(follow).collect() } else { held.to_vec() };
         let Err(failure) = self.within_quota(&wanted) else { return wanted };
         outcome.failure = Some(failure);
-        decided.over_quota = self.within_quota(held).is_err();
+        decided.over_quota = !self.has_same_pods(workload) && self.within_quota(held).is_err();
         held.to_vec()
     }
 

@@ -10,6 +10,8 @@ pub mod place;
 mod plan;
 mod quota;
 mod render;
+#[cfg(test)]
+mod tests;
 mod world;
 
 use std::collections::BTreeSet;

@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 
 use berth_model::{
-    Binding, BindingHealth, ContentHash, Decision, Failure, Memory, ObjectKey, Verdict, Workload, WorkloadId,
-    rules::Rule,
+    Binding, BindingHealth, ContentHash, Decision, Failure, Item, Memory, ObjectKey, Target, Verdict, Workload,
+    WorkloadId, rules::Rule,
 };
 use jiff::Timestamp;
 
@@ -85,11 +85,21 @@ impl Planning<'_> {
         let is_member = |name: &str| self.observed.world.clusters.fleet.member(name).is_some();
         let Workload { bindings, decision, memory, .. } = &mut self.workload;
         bindings.retain(|name, binding| is_member(name) && !gate::is_spent(name, binding, &self.observed));
-        let targets = decision.targets.len();
-        decision.targets.retain(|name, _| is_member(name));
-        if decision.targets.len() < targets {
-            // Whatever stage runs next must not take the remaining targets for a whole decision.
-            (memory.rules, memory.placed, memory.rendered) = Default::default();
+        let lost: Vec<_> = decision.targets.extract_if(.., |name, _| !is_member(name)).map(|(name, _)| name).collect();
+        if lost.is_empty() {
+            return;
+        }
+        // Whatever stage runs next must not take the remaining targets for a whole decision.
+        (memory.rules, memory.placed, memory.rendered) = Default::default();
+        // A move that has lost its destination is called off, or the old copies would go with nothing in their place.
+        if decision.targets.is_empty() || lost.iter().any(|name| memory.moves.arrivals.contains_key(name)) {
+            for (name, Binding { replicas, rendering, .. }) in bindings {
+                if rendering.is_some() && memory.moves.departures.remove(name).is_some() {
+                    decision
+                        .targets
+                        .insert(name.clone(), Target { replicas: *replicas, rendering: *rendering, error: None });
+                }
+            }
         }
     }
 
@@ -178,7 +188,7 @@ impl Planning<'_> {
 
     fn note_finished(&mut self) {
         let workload = &self.workload;
-        let is_this_run = |item: &berth_model::Item| item.key == *self.observed.id && item.run == workload.subject.uid;
+        let is_this_run = |item: &Item| item.key == *self.observed.id && item.run == workload.subject.uid;
         let finished = workload.bindings.iter().filter(|(name, binding)| {
             self.observed.health(name, binding).is_some_and(|health| health.finished)
                 && workload.decision.targets.contains_key(*name)

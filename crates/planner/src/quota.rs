@@ -71,7 +71,7 @@ pub(crate) fn check(world: &World, id: &WorkloadId, wanted: impl FnOnce() -> Use
             let rise = wanted.amount(entry).saturating_sub(current.amount(entry));
             let used = world.used(&id.namespace).map_or(0, |used| used.amount(entry));
             if rise > 0 && used.saturating_add(rise) > hard.0 {
-                let message = format!("{} more {entry} would exceed the {hard} that {key} allows", Quantity(rise));
+                let message = format!("the namespace's {entry} would rise above the {hard} that {key} allows");
                 return Err(Failure { verdict: Verdict::QuotaExceeded, message });
             }
         }

@@ -1,10 +1,10 @@
 //! The order of a move: which clusters may gain now, and which may lose.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use berth_kinds::Kind;
 use berth_model::{
-    BindingHealth, ClusterName, Departure, EvictionCause, Moves, Target, Workload,
+    BindingHealth, ClusterName, ContentHash, Departure, EvictionCause, Moves, Target, Workload,
     rules::{Move, MoveOrder},
 };
 
@@ -89,8 +89,9 @@ impl<'a, F: Facts> Step<'a, '_, F> {
     fn order(&mut self, clock: &mut Clock) {
         let workload = self.workload;
         let mut credit = self.arrivals();
-        let gainers: Vec<_> = self.targets().filter(|(name, target)| self.is_awaited(name, target)).collect();
-        let can_gain = !gainers.iter().any(|(name, _)| self.is_stuck(name));
+        let awaited = self.targets().filter(|(name, target)| self.is_awaited(name, target));
+        let gainers: BTreeSet<_> = awaited.map(|(name, _)| name).collect();
+        let can_gain = !gainers.iter().any(|name| self.is_stuck(name));
 
         // What is not serving goes first, so that the credit does not take away what is.
         let mut losers: Vec<_> = workload.bindings.keys().filter(|name| self.is_losing(name)).collect();
@@ -106,7 +107,7 @@ impl<'a, F: Facts> Step<'a, '_, F> {
                 surplus
             } else if breaks
                 || gainers.is_empty()
-                || gainers.iter().any(|(gainer, _)| *gainer == name)
+                || gainers.contains(name)
                 || how.deadline_seconds.is_some_and(|seconds| clock.reached(after(departure.since, seconds)))
             {
                 0
@@ -125,7 +126,7 @@ impl<'a, F: Facts> Step<'a, '_, F> {
             }
         }
         if must_break {
-            gainers.into_iter().for_each(|(name, _)| self.delay(name));
+            gainers.into_iter().for_each(|name| self.delay(name));
         }
         if self.moves.departures.is_empty() {
             self.moves.arrivals.clear();
@@ -202,7 +203,7 @@ impl<'a, F: Facts> Step<'a, '_, F> {
     }
 
     /// Edits can reach a cluster that keeps more than its share, unless they carry bounds made for that share.
-    fn fits_any_count(&self, rendering: berth_model::ContentHash) -> bool {
+    fn fits_any_count(&self, rendering: ContentHash) -> bool {
         !self.workload.items(Some(rendering)).iter().any(|item| Kind::of(&item.key.group, &item.key.kind).divides())
     }
 }

@@ -4,13 +4,13 @@ mod part;
 mod quota;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
-use berth_kinds::{Portion, Summary};
+use berth_kinds::{Kind, Portion, Summary};
 use berth_model::{
-    Content, ContentHash, Item, ObjectKey, Rendering, Role, Workload,
+    ClusterName, Content, ContentHash, Item, ObjectKey, Rendering, Role, Workload,
     rules::{Dependencies, NamespaceMode},
 };
 use part::{Destination, Part, Variant};
@@ -150,7 +150,7 @@ pub(crate) fn forget_deleted(world: &World, workload: &mut Workload) {
     }
 }
 
-fn assign(workload: &mut Workload, clusters: &[berth_model::ClusterName], result: Result<Rendering, String>) {
+fn assign(workload: &mut Workload, clusters: &[ClusterName], result: Result<Rendering, String>) {
     let result = result.map(|rendering| {
         let hash = ContentHash::of(&rendering);
         workload.renderings.entry(hash).or_insert_with(|| Arc::new(rendering));
@@ -165,7 +165,7 @@ fn assign(workload: &mut Workload, clusters: &[berth_model::ClusterName], result
 
 /// A dependency whose content is unchanged keeps its revision, or an edit that is pruned away would change bindings.
 fn dependency_roles(workload: &Workload) -> HashMap<(&ObjectKey, ContentHash), Role> {
-    let current: std::collections::BTreeSet<_> = workload.decision.targets.values().map(|t| t.rendering).collect();
+    let current: BTreeSet<_> = workload.decision.targets.values().map(|t| t.rendering).collect();
     let items = current.into_iter().flat_map(|rendering| workload.items(rendering));
     let dependencies = items.filter(|item| matches!(item.role, Role::Dependency(_)));
     dependencies.map(|item| ((&item.key, item.content), item.role)).collect()
@@ -210,7 +210,7 @@ impl Namespace {
         let mut manifest = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.key.name}});
         if let Some(hash) = self.manifest {
             let mut intended = parse(&self.key, &bodies[&hash])?;
-            berth_kinds::Kind::of("", "Namespace").prune(&mut intended);
+            Kind::of("", "Namespace").prune(&mut intended);
             for field in ["labels", "annotations"] {
                 if let Some(values) = intended["metadata"].get(field) {
                     manifest["metadata"][field] = values.clone();

@@ -7,7 +7,7 @@ use std::{
 
 use berth_model::{
     ClusterName, ClusterState, ContentHash, SmolStr, Truth,
-    rules::{ClusterRule, ClusterSelector, PlacementSpec, TaintEffect},
+    rules::{ClusterRule, ClusterSelector, PlacementSpec, Replicas, TaintEffect},
 };
 
 use super::{World, index::Topic};
@@ -60,7 +60,7 @@ impl Scope {
     /// `None` for a placement that reads properties, which change too often to be hashed.
     pub fn of(spec: &Arc<PlacementSpec>, needs: Option<&SmolStr>) -> Option<Self> {
         let weights = match &spec.replicas {
-            berth_model::rules::Replicas::Weighted(weights) => weights.as_slice(),
+            Replicas::Weighted(weights) => weights.as_slice(),
             _ => &[],
         };
         let preferred = spec.pick.prefer.iter().flat_map(|preference| &preference.clusters);

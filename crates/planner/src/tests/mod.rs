@@ -1,0 +1,12 @@
+//! The planner as a whole, against a simulated scheduler and fleet.
+
+mod claims;
+mod cluster;
+mod deciding;
+mod failover;
+mod histories;
+mod manifests;
+mod moves;
+mod rendering;
+mod sim;
+mod work;
