@@ -1,59 +1,34 @@
 //! Choosing clusters and dividing replicas among them.
+//!
+//! Each group of clusters is tried in turn: it is screened, the eligible clusters are ranked and picked, and the
+//! replicas are divided among the picks.
 
-use std::{collections::BTreeSet, sync::Arc};
+mod attempt;
+mod capacity;
+mod divide;
+mod domains;
+mod explain;
+mod fleet;
+mod index;
+mod pick;
+mod rank;
+mod screen;
+mod site;
+mod spread;
+mod webster;
 
-use berth_model::{
-    ClusterName, ClusterState, Failure, PodShape, Reasons, Share, SmolStr,
-    rules::{ClusterRule, ClusterSelector, PlacementSpec, Taint},
+use std::collections::BTreeSet;
+
+use berth_model::{ClusterName, Failure, PodShape, Reason, Reasons, Share, SmolStr, rules::PlacementSpec};
+
+pub use self::fleet::{Fleet, Member};
+use self::{
+    attempt::{Attempt, Placed},
+    explain::{Lack, Sorter},
+    fleet::View,
+    index::Set,
+    screen::{Group, Screen},
 };
-
-/// The clusters, with the room that Berth has assigned on each.
-#[derive(Default)]
-pub struct Fleet {}
-
-/// A cluster of the intent.
-pub struct Member {
-    pub name: ClusterName,
-    pub rule: Arc<ClusterRule>,
-    /// `None` until the cluster has been heard of.
-    pub state: Option<ClusterState>,
-}
-
-impl Member {
-    pub fn matches(&self, selector: &ClusterSelector) -> bool {
-        todo!()
-    }
-
-    /// Those of its spec, those that taint rules added, and the one that follows from not being ready.
-    pub fn taints(&self) -> &[Taint] {
-        todo!()
-    }
-}
-
-impl Fleet {
-    /// The rule, the state and assignments may arrive in any order. Only a cluster with a rule is a member.
-    pub fn set_rule(&mut self, name: &ClusterName, rule: Option<Arc<ClusterRule>>) {
-        todo!()
-    }
-
-    pub fn set_state(&mut self, name: &ClusterName, state: Option<ClusterState>) {
-        todo!()
-    }
-
-    /// Reserves room for replicas, or with a negative count frees it.
-    pub fn assign(&mut self, name: &ClusterName, pod: &Arc<PodShape>, replicas: i64) {
-        todo!()
-    }
-
-    pub fn member(&self, name: &str) -> Option<&Member> {
-        todo!()
-    }
-
-    /// By name.
-    pub fn members(&self) -> impl Iterator<Item = &Member> {
-        std::iter::empty()
-    }
-}
 
 /// One workload to place.
 #[derive(Clone)]
@@ -96,5 +71,88 @@ pub struct Outcome {
 
 /// Placing again with `held` set to the shares, and those assigned in the fleet, gives the same shares.
 pub fn place(fleet: &Fleet, request: &Request<'_>) -> Outcome {
-    todo!()
+    let view = fleet.view();
+    let groups = Group::all(view, request);
+    let screen = Screen::new(view, request);
+    let attempt = Attempt::new(fleet, view, request, &screen);
+    let held = view.set_of(attempt.held.iter().map(|(at, _)| *at));
+    let report = Report { view, request, groups: &groups, screen: &screen, held };
+
+    let mut partial = None;
+    let mut lacks = Vec::new();
+    for (turn, group) in groups.iter().enumerate() {
+        match attempt.run(group, report.trusts(turn)) {
+            Ok(placed) if placed.lack.is_none() => return report.placed(turn, placed),
+            Ok(placed) => drop(partial.get_or_insert((turn, placed))),
+            Err(lack) => lacks.push((turn, lack)),
+        }
+    }
+    match partial {
+        Some((turn, placed)) => report.placed(turn, placed),
+        None => report.unplaced(&lacks),
+    }
+}
+
+/// Turns the result of trying the groups into an [`Outcome`]. A group is known by its turn.
+struct Report<'a> {
+    view: View<'a>,
+    request: &'a Request<'a>,
+    groups: &'a [Group<'a>],
+    screen: &'a Screen,
+    held: Set,
+}
+
+impl Report<'_> {
+    /// Held clusters belong to the group in use, and are never carried into another unchecked.
+    fn trusts(&self, turn: usize) -> bool {
+        self.request.trust_held && !self.request.rebalance && turn == 0
+    }
+
+    /// The reasons depend on the new shares and not on the old, so that placing again gives the same ones.
+    fn placed(&self, turn: usize, placed: Placed) -> Outcome {
+        let (view, group) = (self.view, &self.groups[turn]);
+        let nobody = view.none();
+        let holders = view.set_of(placed.portions.iter().map(|(at, _)| *at));
+        let mut sorter = Sorter::new(view);
+        sorter.add(&Reason::Picked, &(&holders & &self.screen.eligible(group, &nobody, false)));
+        sorter.add(&Reason::Kept, &holders);
+        self.rule_out(&mut sorter, self.groups, &nobody, false);
+        sorter.add(&Reason::NoRoom, &placed.full);
+        sorter.add(&Reason::NoShare, &placed.considered);
+        sorter.add_all_but(&Reason::Outranked, &nobody);
+        let share = |&(at, replicas): &(usize, _)| Share { cluster: view.members[at].name.clone(), replicas };
+        Outcome {
+            shares: Some(placed.portions.iter().map(share).collect()),
+            failure: placed.lack.map(|lack| self.failure(turn, &holders, &lack)),
+            group: group.name.clone(),
+            reasons: sorter.into_reasons(),
+        }
+    }
+
+    fn unplaced(&self, lacks: &[(usize, Lack)]) -> Outcome {
+        let mut sorter = Sorter::new(self.view);
+        self.rule_out(&mut sorter, self.groups, &self.held, self.trusts(0));
+        sorter.add_all_but(&Reason::Unmet, &self.view.none());
+        let failure = |(turn, lack): &(usize, Lack)| (&self.groups[*turn].name, self.failure(*turn, &self.held, lack));
+        Outcome {
+            shares: None,
+            failure: Some(explain::combine(lacks.iter().map(failure).collect())),
+            group: self.request.group.map_or_else(|| self.groups[0].name.clone(), SmolStr::new),
+            reasons: sorter.into_reasons(),
+        }
+    }
+
+    fn failure(&self, turn: usize, held: &Set, lack: &Lack) -> Failure {
+        let mut sorter = Sorter::new(self.view);
+        self.rule_out(&mut sorter, &self.groups[turn..=turn], held, self.trusts(turn));
+        sorter.into_failure(&self.groups[turn], &self.request.spec.pick, lack)
+    }
+
+    /// Sorts the members that are eligible in none of these groups.
+    fn rule_out(&self, sorter: &mut Sorter<'_>, groups: &[Group<'_>], held: &Set, trusted: bool) {
+        let mut selected = if trusted { held.clone() } else { self.view.none() };
+        groups.iter().for_each(|group| selected.union_with(&group.selected));
+        sorter.add_all_but(&Reason::NotSelected, &selected);
+        self.screen.objections(held, trusted).for_each(|(reason, members)| sorter.add(reason, &members));
+    }
 }
