@@ -4,50 +4,26 @@ use std::collections::BTreeSet;
 
 use berth_model::{
     Labels, ObjectKey, Operator, Requirement, Resources,
-    rules::{ClusterSpec, ObjectSelector, Taint, Toleration, TolerationOperator, WorkloadReference},
+    rules::{ClusterSpec, ObjectSelector, Taint, WorkloadReference},
     split_api_version,
 };
 
-use crate::field::Field;
+use crate::{admit::names, field::Field};
 
-/// Letters and digits, with `inner` characters allowed anywhere but at the ends.
-fn is_word(text: &str, inner: &str) -> bool {
-    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
-    text.starts_with(alphanumeric)
-        && text.ends_with(alphanumeric)
-        && text.chars().all(|c| alphanumeric(c) || inner.contains(c))
-}
-
-fn is_subdomain(text: &str) -> bool {
-    text.len() <= 253
-        && !text.contains(|c: char| c.is_ascii_uppercase())
-        && text.split('.').all(|part| is_word(part, "-"))
-}
-
-fn is_label_word(text: &str) -> bool {
-    text.len() <= 63 && is_word(text, "-_.")
+fn syntax(at: &Field, verdict: Result<(), String>) {
+    verdict.unwrap_or_else(|cause| at.refuse(cause));
 }
 
 pub fn subdomain(at: &Field, name: &str) {
-    at.require(
-        is_subdomain(name),
-        "must be a DNS name: at most 253 lower-case letters, digits, `-` and `.`, with a letter or digit at each end",
-    );
+    syntax(at, names::subdomain(name));
 }
 
 pub fn label_key(at: &Field, key: &str) {
-    let valid = match key.split_once('/') {
-        Some((prefix, name)) => is_subdomain(prefix) && is_label_word(name),
-        None => is_label_word(key),
-    };
-    at.require(valid, "must be a key such as `tier` or `example.com/tier`, with at most 63 characters after the `/`");
+    syntax(at, names::label_key(key));
 }
 
 pub fn label_value(at: &Field, value: &str) {
-    at.require(
-        value.is_empty() || is_label_word(value),
-        "must be a label value: at most 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end",
-    );
+    syntax(at, names::label_value(value));
 }
 
 pub fn labels(at: &Field, labels: &Labels) {
@@ -116,12 +92,12 @@ pub fn edited_pointer(at: &Field, path: &str) {
 
 fn api_version(at: &Field, text: &str) {
     let (group, version) = split_api_version(text);
-    let valid = is_word(version, "-") && (!text.contains('/') || is_subdomain(group));
+    let valid = names::dns_label(version).is_ok() && (!text.contains('/') || names::subdomain(group).is_ok());
     at.require(valid, "must be a version such as v1, or a group and version such as apps/v1");
 }
 
 pub fn kind(at: &Field, kind: &str) {
-    at.require(is_word(kind, "-"), "must be a kind such as Deployment");
+    syntax(at, names::kind(kind));
 }
 
 pub fn is_placed(key: &ObjectKey) -> bool {
@@ -155,15 +131,6 @@ pub fn workload_reference(at: &Field, workload: &WorkloadReference) {
     at.at("name").require(!workload.name.is_empty() && !workload.name.contains('/'), "must be an object's name");
     if !workload.namespace.is_empty() {
         subdomain(&at.at("namespace"), &workload.namespace);
-    }
-}
-
-pub fn toleration(at: &Field, toleration: &Toleration) {
-    let exists = toleration.operator == TolerationOperator::Exists;
-    if toleration.key.is_empty() {
-        at.at("operator").require(exists, "must be Exists when there is no key");
-    } else {
-        label_key(&at.at("key"), &toleration.key);
     }
 }
 

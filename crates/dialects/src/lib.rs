@@ -11,6 +11,8 @@ mod native;
 mod registry;
 mod schema;
 mod status;
+#[cfg(test)]
+mod tests;
 
 pub use definitions::{HUB_MARK, definitions};
 pub use hints::{Hints, hints};

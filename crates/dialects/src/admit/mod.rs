@@ -2,7 +2,7 @@
 
 mod files;
 mod metadata;
-mod names;
+pub(crate) mod names;
 #[cfg(test)]
 mod tests;
 

@@ -43,31 +43,31 @@ fn path_segment(name: &str) -> Result<(), String> {
     require(valid, || "must not be '.' or '..', or hold '/', '%' or a control character".into())
 }
 
-pub(super) fn dns_label(name: &str) -> Result<(), String> {
+pub(crate) fn dns_label(name: &str) -> Result<(), String> {
     at_most(63, name)?;
     require(is_dns_word(name), || {
         "must be lower-case letters, digits and '-', with a letter or digit at each end".into()
     })
 }
 
-pub(super) fn subdomain(name: &str) -> Result<(), String> {
+pub(crate) fn subdomain(name: &str) -> Result<(), String> {
     at_most(253, name)?;
     let cause = || "must be lower-case letters, digits, '-' and '.', with a letter or digit at each end".into();
     require(name.split('.').all(is_dns_word), cause)
 }
 
-pub(super) fn kind(name: &str) -> Result<(), String> {
+pub(crate) fn kind(name: &str) -> Result<(), String> {
     at_most(63, name)?;
     require(is_word(name, |c| c.is_ascii_alphanumeric(), "-"), || "must be a word such as Deployment".into())
 }
 
-pub(super) fn label_value(value: &str) -> Result<(), String> {
+pub(crate) fn label_value(value: &str) -> Result<(), String> {
     at_most(63, value)?;
     let valid = value.is_empty() || is_word(value, |c| c.is_ascii_alphanumeric(), "-_.");
     require(valid, || "must be letters, digits, '-', '_' and '.', with a letter or digit at each end".into())
 }
 
-pub(super) fn label_key(key: &str) -> Result<(), String> {
+pub(crate) fn label_key(key: &str) -> Result<(), String> {
     let name = match key.split_once('/') {
         Some((prefix, name)) => {
             subdomain(prefix).map(|()| name).map_err(|cause| format!("the key's prefix {cause}"))?

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use berth_model::{
-    Labels,
+    Labels, SmolStr,
     rules::{
         ContainerEdit, Edit, EditOperation, EmbeddedEdit, EmbeddedFormat, ImageComponent, ImageEdit, MapEdit,
         OverrideRule, OverrideSpec, PatchOperation, Rule,
@@ -22,6 +22,9 @@ use crate::{
     field::Field,
     registry::{Source, Spec},
 };
+
+/// Karmada finds containers in these alone, and not in a CronJob.
+const CONTAINER_KINDS: [&str; 6] = ["Pod", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job"];
 
 /// What differs per cluster, in Karmada's words.
 #[derive(Deserialize, JsonSchema)]
@@ -149,7 +152,8 @@ impl Spec for OverridePolicy {
             at.at("targetCluster").require(older.clusters.is_empty(), "cannot be given with overrideRules");
             at.at("overriders").require(older.edits.is_empty(), "cannot be given with overrideRules");
         }
-        Rule::Override(Arc::new(OverrideSpec { select, rules, ..OverrideSpec::default() }))
+        let container_kinds = CONTAINER_KINDS.map(SmolStr::new_static).into();
+        Rule::Override(Arc::new(OverrideSpec { select, rules, container_kinds, ..OverrideSpec::default() }))
     }
 }
 

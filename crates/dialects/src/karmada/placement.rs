@@ -16,7 +16,6 @@ use super::select::ClusterAffinity;
 use crate::{checks, field::Field};
 
 pub const ONE_AFFINITY: &str = "give clusterAffinity or clusterAffinities, not both";
-pub const MAX_BELOW_MIN: &str = "maxGroups must not be less than minGroups";
 
 /// The clusters to use. Every cluster gets a whole copy if this is absent.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -231,9 +230,10 @@ impl Toleration {
             }
         };
         let toleration_seconds = self.toleration_seconds.map(|seconds| seconds.max(0).try_into().unwrap_or(u32::MAX));
-        let toleration = rules::Toleration { key: self.key, operator, value: self.value, effect, toleration_seconds };
-        checks::toleration(at, &toleration);
-        Some(toleration)
+        if !self.key.is_empty() {
+            checks::label_key(&at.at("key"), &self.key);
+        }
+        Some(rules::Toleration { key: self.key, operator, value: self.value, effect, toleration_seconds })
     }
 }
 
@@ -243,7 +243,7 @@ fn pick(at: &Field, constraints: Vec<SpreadConstraint>) -> Pick {
     for (at, constraint) in at.each("spreadConstraints", constraints) {
         let min_groups = Some(constraint.min_groups.max(1));
         let max_groups = Some(constraint.max_groups).filter(|&most| most > 0);
-        at.at("maxGroups").require(max_groups.is_none() || max_groups >= min_groups, MAX_BELOW_MIN);
+        at.at("maxGroups").require(max_groups.is_none() || max_groups >= min_groups, "must not be less than minGroups");
         let by_label = Some(constraint.spread_by_label).filter(|label| !label.is_empty());
         if let Some(label) = &by_label {
             checks::label_key(&at.at("spreadByLabel"), label);

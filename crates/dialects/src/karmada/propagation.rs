@@ -128,15 +128,12 @@ impl Spec for PropagationPolicy {
             "!has(self.clusterAffinity) || !has(self.clusterAffinities) || size(self.clusterAffinities) == 0";
         let one_suspension = "!has(self.dispatching) || !self.dispatching || !has(self.dispatchingOnClusters) \
             || !has(self.dispatchingOnClusters.clusterNames) || size(self.dispatchingOnClusters.clusterNames) == 0";
-        let ordered =
-            "!has(self.maxGroups) || !has(self.minGroups) || self.maxGroups == 0 || self.minGroups <= self.maxGroups";
         for (path, rule, message) in [
             ("", named, PREEMPT_BY_NAME),
             ("association", "!self", NO_ASSOCIATION),
             ("schedulerName", "self in ['', 'default-scheduler']", ONE_SCHEDULER),
             ("suspension", one_suspension, ONE_SUSPENSION),
             ("placement", one_affinity, placement::ONE_AFFINITY),
-            ("placement.spreadConstraints.[]", ordered, placement::MAX_BELOW_MIN),
         ] {
             constrain(schema, path, cel(&[(rule, message)]));
         }

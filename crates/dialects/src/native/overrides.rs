@@ -34,6 +34,7 @@ impl Spec for OverrideSpec {
         if let Some(name) = &self.placement {
             checks::subdomain(&at.at("placement"), name);
         }
+        at.each("containerKinds", &self.container_kinds).for_each(|(at, kind)| checks::kind(&at, kind));
         for (at, rule) in at.each("rules", &self.rules) {
             select::clusters(&at, &rule.clusters);
             for (at, edit) in at.each("edits", &rule.edits) {

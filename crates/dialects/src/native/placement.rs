@@ -95,7 +95,12 @@ fn groups(at: &Field, spec: &PlacementSpec) {
 
 fn tolerations(at: &Field, spec: &PlacementSpec) {
     for (at, toleration) in at.each("tolerations", &spec.tolerations) {
-        checks::toleration(&at, toleration);
+        if toleration.key.is_empty() {
+            at.at("operator")
+                .require(toleration.operator == TolerationOperator::Exists, "must be Exists without a key");
+        } else {
+            checks::label_key(&at.at("key"), &toleration.key);
+        }
         if toleration.operator == TolerationOperator::Exists {
             at.at("value").require(toleration.value.is_empty(), "the operator Exists takes no value");
         }

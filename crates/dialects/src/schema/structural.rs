@@ -66,11 +66,11 @@ fn plain(derived: &Value) -> Value {
     schema
 }
 
-/// Server-side apply validates a null that other writes would have pruned, so every optional field must admit one.
+/// Server-side apply validates a null that other writes prune, so optional fields must admit one. An `enum` cannot,
+/// even if it lists null, and there being nullable would only stop the pruning.
 fn allow_null(schema: &mut Value) {
-    schema["nullable"] = true.into();
-    if let Some(Value::Array(values)) = schema.get_mut("enum") {
-        values.push(Value::Null);
+    if schema.get("enum").is_none() {
+        schema["nullable"] = true.into();
     }
 }
 

@@ -24,6 +24,9 @@ pub struct OverrideSpec {
     /// `${cluster.labels.KEY}` in values. One that the cluster lacks fails the override there.
     #[serde(default, skip_serializing_if = "is_default")]
     pub variables: bool,
+    /// The kinds whose containers `image`, `command` and `args` edits reach; every kind with a pod template if absent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub container_kinds: Vec<SmolStr>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,6 +1,5 @@
 //! Making one edit.
 
-use berth_kinds::Kind;
 use berth_model::rules::{ContainerEdit, Edit, EditOperation, ImageEdit, MapEdit};
 use serde_json::{Map, Value, json};
 
@@ -20,11 +19,11 @@ pub fn name(edit: &Edit) -> &'static str {
     }
 }
 
-/// Leaves `drop` to the caller.
-pub fn apply(manifest: &mut Value, kind: &Kind, edit: &Edit) -> Result<(), String> {
+/// `containers` points at the object's list of containers, if it has one. `drop` is left to the caller.
+pub fn apply(manifest: &mut Value, containers: Option<&str>, edit: &Edit) -> Result<(), String> {
     match edit {
-        Edit::Image(image) => images(manifest, kind, image),
-        Edit::Command(list) | Edit::Args(list) => container_list(manifest, kind, name(edit), list),
+        Edit::Image(image) => images(manifest, containers, image),
+        Edit::Command(list) | Edit::Args(list) => container_list(manifest, containers, name(edit), list),
         Edit::Labels(map) | Edit::Annotations(map) => metadata_map(manifest, name(edit), map),
         Edit::Embedded(embedded) => embedded::apply(manifest, embedded),
         Edit::Patch(operations) => patch::apply(manifest, operations),
@@ -33,19 +32,19 @@ pub fn apply(manifest: &mut Value, kind: &Kind, edit: &Edit) -> Result<(), Strin
 }
 
 /// A pointer to each container. An object without any has none to edit, which is not an error.
-fn containers(manifest: &Value, kind: &Kind) -> Result<Vec<String>, String> {
-    let Some(path) = kind.containers_path() else { return Ok(Vec::new()) };
-    match manifest.pointer(&path) {
+fn each_container(manifest: &Value, containers: Option<&str>) -> Result<Vec<String>, String> {
+    let Some(path) = containers else { return Ok(Vec::new()) };
+    match manifest.pointer(path) {
         None | Some(Value::Null) => Ok(Vec::new()),
         Some(Value::Array(list)) => Ok((0..list.len()).map(|index| format!("{path}/{index}")).collect()),
         Some(_) => Err(format!("{path:?} is not a list")),
     }
 }
 
-fn images(manifest: &mut Value, kind: &Kind, edit: &ImageEdit) -> Result<(), String> {
+fn images(manifest: &mut Value, containers: Option<&str>, edit: &ImageEdit) -> Result<(), String> {
     let paths = match &edit.path {
         Some(path) => vec![path.clone()],
-        None => containers(manifest, kind)?.into_iter().map(|container| container + "/image").collect(),
+        None => each_container(manifest, containers)?.into_iter().map(|container| container + "/image").collect(),
     };
     for path in paths {
         let text = string_at(manifest, &path)?;
@@ -54,8 +53,13 @@ fn images(manifest: &mut Value, kind: &Kind, edit: &ImageEdit) -> Result<(), Str
     Ok(())
 }
 
-fn container_list(manifest: &mut Value, kind: &Kind, field: &str, edit: &ContainerEdit) -> Result<(), String> {
-    for path in containers(manifest, kind)? {
+fn container_list(
+    manifest: &mut Value,
+    containers: Option<&str>,
+    field: &str,
+    edit: &ContainerEdit,
+) -> Result<(), String> {
+    for path in each_container(manifest, containers)? {
         let Some(container) = manifest.pointer_mut(&path).filter(|container| container["name"] == edit.container)
         else {
             continue;

@@ -4,6 +4,8 @@ mod edit;
 mod embedded;
 mod image;
 mod patch;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -52,6 +54,8 @@ pub fn apply(
     let own = Some(subject.key.namespace.as_str()).filter(|namespace| !namespace.is_empty());
     for namespace in std::iter::once("").chain(own) {
         for (key, spec) in matching(manifest, subject, candidates, namespace) {
+            let reached = spec.container_kinds.is_empty() || spec.container_kinds.contains(&subject.key.kind);
+            let containers = subject.kind.containers_path().filter(|_| reached);
             for (number, rule) in spec.rules.iter().enumerate() {
                 if !rule.clusters.is_empty() && !rule.clusters.iter().any(|selector| cluster.matches(selector)) {
                     continue;
@@ -61,7 +65,7 @@ pub fn apply(
                     if matches!(edit, Edit::Drop(_)) {
                         return Ok(Overridden::Dropped);
                     }
-                    make(manifest, subject.kind, edit, spec.variables.then_some(cluster))
+                    make(manifest, containers.as_deref(), edit, spec.variables.then_some(cluster))
                         .map_err(|cause| format!("{key}, rule {}, {} edit: {cause}", number + 1, edit::name(edit)))?;
                 }
             }
@@ -96,11 +100,11 @@ fn matching<'a>(manifest: &Value, subject: Subject<'_>, candidates: &[&'a Named]
 }
 
 /// `variables` is the cluster to take them from, if the override uses any.
-fn make(manifest: &mut Value, kind: &Kind, edit: &Edit, variables: Option<&Member>) -> Result<(), String> {
+fn make(manifest: &mut Value, containers: Option<&str>, edit: &Edit, variables: Option<&Member>) -> Result<(), String> {
     let expanded = variables.map(|cluster| edit.expanded(|variable| variable.value(&cluster.name, &cluster.rule)));
     let expanded = expanded.transpose().map_err(|error| error.to_string())?;
     let identity = IDENTITY.map(|path| manifest.pointer(path).cloned());
-    edit::apply(manifest, kind, expanded.as_ref().unwrap_or(edit))?;
+    edit::apply(manifest, containers, expanded.as_ref().unwrap_or(edit))?;
     match IDENTITY.iter().zip(&identity).find(|(path, before)| manifest.pointer(path) != before.as_ref()) {
         Some((path, _)) => Err(format!("{path:?} identifies the object and cannot be changed")),
         None => Ok(()),

@@ -1,0 +1,91 @@
+# Each entry is a kind and a valid spec.
+- [Cluster, null]
+- - Cluster
+  - {provider: aws, region: eu, zones: [a], properties: {cost: 500m, racks: 3},
+     taints: [{key: drain, effect: NoExecute, timeAdded: "2026-01-01T00:00:00Z"}]}
+- - Placement
+  - select: [{kind: Deployment, name: web}]
+    clusters: [{labels: {env: prod}}]
+    fallback: [{clusters: [{region: [eu-west]}]}]
+    replicas: {weighted: [{provider: [aws], weight: 2}, {weight: 1}]}
+    pick: null
+- - ClusterPlacement
+  - select: [{apiVersion: apps/v1, kind: Deployment, exceptNamespaces: [test-*], labelExpressions: [{key: a, operator: Exists}]}]
+    omit: [{kind: Deployment, path: /spec/paused}]
+    claim: {priority: -1, preempt: true}
+    clusters: [{properties: [{name: node-count, operator: Gt, value: 2}]}]
+    overflow: [{clusters: [{names: [spare]}]}]
+    tolerations: [{operator: Exists}]
+    colocate: {label: app}
+    pick: {min: 1, max: 3, spread: [{by: region}], prefer: [{weight: -5, property: cost, order: Ascending}], rank: [Held, Name]}
+    replicas: {packed: {}}
+    failover: {unreachableSeconds: 60, clusterMove: {order: BreakFirst}, carryState: [{path: /id, label: id}]}
+    move: {deadlineSeconds: 600}
+    suspend: {clusters: [spare]}
+- - Override
+  - variables: true
+    rules:
+      - clusters: [{zone: [a]}]
+        edits:
+          - image: {component: Registry, op: replace, value: "${cluster.region}.example.com"}
+          - args: {container: app, op: add, values: [-v]}
+          - labels: {op: add, values: {site: "${cluster.name}"}}
+          - embedded: {path: /data/a, format: json, patch: [{op: add, path: /a, value: null}]}
+          - patch: [{op: add, path: /spec/a, value: {b: [1, null]}}, {op: add, path: /spec/c, value: 3}]
+- [ClusterOverride, {select: [{kind: Secret}], rules: [{edits: [{drop: {}}]}]}]
+- [KindRule, {group: example.com, kind: Widget, healthy: self.status.ok, status: [{path: /status/n, with: Sum}]}]
+- [Quota, {hard: {cpu: 4, limits.memory: 1Gi}, clusters: [{cluster: a, hard: {services: "2"}}]}]
+- [Reschedule, {workloads: [{apiVersion: apps/v1, kind: Deployment, namespace: shop, name: web}], evictFrom: a}]
+- [ClusterTaintRule, {addWhen: [{type: Ready, operator: NotIn, values: ["True"]}], taints: [{key: down, effect: NoExecute}]}]
+- - PropagationPolicy
+  - resourceSelectors: [{apiVersion: apps/v1, kind: Deployment, name: web, labelSelector: null}]
+    association: false
+    schedulerName: default-scheduler
+    propagateDeps: true
+    priority: 3
+    preemption: Always
+    conflictResolution: Overwrite
+    dependentOverrides: [mirror]
+    preserveResourcesOnDeletion: true
+    schedulePriority: {priorityClassSource: KubePriorityClass, priorityClassName: urgent}
+    suspension: {dispatchingOnClusters: {clusterNames: [b]}}
+    failover:
+      application: {decisionConditions: {}, purgeMode: Immediately, statePreservation: {rules: [{aliasLabelName: id, jsonPath: "{.id}"}]}}
+      cluster: {purgeMode: Gracefully}
+    placement:
+      clusterAffinity: null
+      clusterAffinities:
+        - {affinityName: main, clusterNames: [a], overflowAffinities: [{affinityName: spare, exclude: [a]}]}
+        - {affinityName: backup, labelSelector: {matchLabels: {env: prod}, matchExpressions: null}}
+      clusterTolerations: [{key: drain, operator: "", effect: NoExecute, tolerationSeconds: -5}]
+      spreadConstraints: [{spreadByField: region, minGroups: 2, maxGroups: 2}, {maxGroups: 3}]
+      replicaScheduling: {weightPreference: {dynamicWeight: AvailableReplicas}}
+      workloadAffinity: {antiAffinity: {groupByLabelKey: app}}
+- - ClusterPropagationPolicy
+  - resourceSelectors: [{apiVersion: v1, kind: ConfigMap, labelSelector: {}}]
+    placement:
+      clusterAffinity: {fieldSelector: {matchExpressions: [{key: zone, operator: NotIn, values: [a]}]}}
+      replicaScheduling:
+        replicaSchedulingType: Divided
+        replicaDivisionPreference: Weighted
+        weightPreference: {staticWeightList: [{targetCluster: {clusterNames: [a]}, weight: 2}]}
+- - OverridePolicy
+  - resourceSelectors: [{apiVersion: apps/v1, kind: Deployment, namespace: default}]
+    overriders: {}
+    overrideRules:
+      - targetCluster: {exclude: [a]}
+        overriders:
+          plaintext: [{path: /spec/minReadySeconds, operator: add, value: 5}]
+          fieldOverrider: [{fieldPath: /data/a, yaml: [{subPath: /a, operator: remove}]}]
+          annotationsOverrider: [{operator: add, value: {Example.com/a: b c}}]
+          labelsOverrider: [{operator: remove, value: {team: ""}}]
+          argsOverrider: [{containerName: app, operator: remove, value: [-v]}]
+          commandOverrider: [{containerName: app, operator: add, value: [run]}]
+          imageOverrider: [{predicate: {path: /spec/image}, component: Tag, operator: remove}]
+- [ClusterOverridePolicy, {targetCluster: {clusterNames: [a]}, overriders: {plaintext: [{path: /a, operator: remove}]}}]
+- [FederatedResourceQuota, {overall: {cpu: 4, services: 2}, staticAssignments: [{clusterName: a, hard: {cpu: 1500m, services: 2}}]}]
+- - ClusterTaintPolicy
+  - targetClusters: {clusterNames: [a]}
+    addOnConditions: [{conditionType: Ready, operator: In, statusValues: ["False", Unknown]}]
+    taints: [{key: cluster.karmada.io/not-ready, effect: NoExecute}]
+- [WorkloadRebalancer, {workloads: [{apiVersion: apps/v1, kind: Deployment, namespace: shop, name: web}], ttlSecondsAfterFinished: 0}]
