@@ -9,6 +9,8 @@ pub enum Service {
     Api(With<berth_api::Settings>),
     /// Decides where workloads go
     Scheduler(With<berth_scheduler::Settings>),
+    /// Makes each cluster match its bindings
+    BindingSync(With<berth_binding_sync::Settings>),
     /// Folds what the clusters report into status
     StatusAggregator(With<berth_status_aggregator::Settings>),
     /// Mirrors a hub into the API, and status back
@@ -36,6 +38,7 @@ pub async fn run(service: Service) -> Result<()> {
     match service {
         Service::Api(with) => with.serve("api", berth_api::run).await,
         Service::Scheduler(with) => with.serve("scheduler", berth_scheduler::run).await,
+        Service::BindingSync(with) => with.serve("binding-sync", berth_binding_sync::run).await,
         Service::StatusAggregator(with) => with.serve("status-aggregator", berth_status_aggregator::run).await,
         Service::Bridge(with) => with.serve("bridge", berth_bridge::run).await,
     }

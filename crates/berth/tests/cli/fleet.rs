@@ -19,6 +19,7 @@ kind: Placement
 metadata: {name: all}
 spec:
   select: [{apiVersion: v1, kind: ConfigMap}]
+  clusters: [{}]
 ";
 
 async fn start(members: usize, hub: bool) -> Fleet {
@@ -45,7 +46,7 @@ async fn objects_are_applied_shown_exported_watched_and_deleted() {
     let fleet = start(1, false).await;
     let app = format!("{PLACEMENT}{}data: {{mode: 'on'}}\n", config_map("settings"));
 
-    feed(&fleet, "apply -f -", &format!("{app}dta: 1\n")).await.fails_with("<stdin>:12: ConfigMap default/settings");
+    feed(&fleet, "apply -f -", &format!("{app}dta: 1\n")).await.fails_with("<stdin>:13: ConfigMap default/settings");
     assert_eq!(berth(&fleet, "get placements").await.err, "No resources found in default namespace.\n");
     let applied = feed(&fleet, "apply -f -", &app).await.ok();
     assert_eq!(applied, "placement.berth.dev/all created\nconfigmap/settings created\n");
