@@ -132,14 +132,14 @@ impl Account {
             );
         }
         let namespaces = Api::<Namespace>::all(self.client.clone());
-        let namespace = Patch::Apply(json!({"apiVersion": "v1", "kind": "Namespace"}));
+        let namespace = Patch::Apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}));
         let forced = PatchParams::apply("berth-join").force();
         self.call("create the namespace", namespaces.patch(NAMESPACE, &forced, &namespace)).await?;
 
         let account = Patch::Apply(json!({
             "apiVersion": "v1",
             "kind": "ServiceAccount",
-            "metadata": {"annotations": {JOINED_AS: cluster}},
+            "metadata": {"name": ACCOUNT, "annotations": {JOINED_AS: cluster}},
             "automountServiceAccountToken": false,
         }));
         // With a manager for each name and no force, the later of two joins at once meets a conflict.
@@ -150,6 +150,7 @@ impl Account {
         let binding = Patch::Apply(json!({
             "apiVersion": "rbac.authorization.k8s.io/v1",
             "kind": "ClusterRoleBinding",
+            "metadata": {"name": ACCOUNT},
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
             "subjects": [{"kind": "ServiceAccount", "namespace": NAMESPACE, "name": ACCOUNT}],
         }));
