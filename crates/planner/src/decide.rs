@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use berth_kinds::Summary;
 use berth_model::{
-    ClusterName, ContentHash, Decision, Failure, Reason, Reasons, Share, Target, Workload,
+    ClusterName, ContentHash, Decision, Failure, Labels, Reason, Reasons, Share, Target, Workload,
     rules::{Eligibility, MoveOrder, PeerGroup, PlacementSpec, StatusMode},
 };
 use jiff::Timestamp;
@@ -35,12 +35,12 @@ pub(crate) fn decide(
 ) -> Decided {
     let spec = workload.claim.spec.clone();
     let divided = spec.replicas.is_divided() && summary.replicas.is_some();
-    let rules = rules_hash(&spec, summary.replicas.filter(|_| divided));
-    let scope = Scope::of(&spec, workload.memory.needs.as_ref()).map(|scope| world.clusters.digest_of(&scope));
-    let deciding = Deciding { world, object, summary, spec: &spec, divided, rules, scope };
     let groups = [&spec.colocate, &spec.separate].into_iter().flatten();
     let labels = groups.filter_map(|group| object.labels.get_key_value(&group.label));
     workload.memory.peer_labels = labels.map(|(label, value)| (label.clone(), value.clone())).collect();
+    let rules = rules_hash(&spec, summary.replicas.filter(|_| divided), &workload.memory.peer_labels);
+    let scope = Scope::of(&spec, workload.memory.needs.as_ref()).map(|scope| world.clusters.digest_of(&scope));
+    let deciding = Deciding { world, object, summary, spec: &spec, divided, rules, scope };
     workload.subject.replicas = summary.replicas;
 
     let mut decided = Decided::default();
@@ -77,9 +77,9 @@ pub(crate) fn number(decision: &mut Decision, last: Option<&Decision>, now: Time
     }
 }
 
-fn rules_hash(spec: &PlacementSpec, total: Option<u32>) -> ContentHash {
+fn rules_hash(spec: &PlacementSpec, total: Option<u32>, peer_labels: &Labels) -> ContentHash {
     let groups = (&spec.clusters, &spec.group_name, &spec.overflow, &spec.fallback);
-    let filters = (&spec.tolerations, &spec.colocate, &spec.separate);
+    let filters = (&spec.tolerations, &spec.colocate, &spec.separate, peer_labels);
     ContentHash::of(&(groups, filters, &spec.pick, spec.shortfall, &spec.replicas, total))
 }
 
@@ -176,10 +176,13 @@ impl Deciding<'_> {
         // A group that must move as a whole needs one member to go first: those stuck beside it do not hold it back.
         let ours = &workload.decision.targets;
         let stuck = |peer: &Workload| peer.decision.failure.is_some() && peer.decision.targets.keys().eq(ours.keys());
-        [
-            clusters_of(self.spec.colocate.as_ref(), &|peer| !stuck(peer)),
-            clusters_of(self.spec.separate.as_ref(), &|_| true),
-        ]
+        let with = clusters_of(self.spec.colocate.as_ref(), &|peer| !stuck(peer));
+        let mut apart = clusters_of(self.spec.separate.as_ref(), &|_| true);
+        // A peer that arrives later evicts nothing, or one that seeks this workload would chase it for ever.
+        if workload.memory.rules == self.rules && !constraints.rebalance {
+            apart.iter_mut().for_each(|clusters| clusters.retain(|name| !ours.contains_key(name)));
+        }
+        [with, apart]
     }
 
     fn choose(

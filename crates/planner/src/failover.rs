@@ -63,9 +63,9 @@ pub(crate) fn assess(
     let pinned = has_volumes && !spec.failover.move_volumes;
     workload.decision.notice = None;
     let mut review = Review { world, id, spec, pinned, workload, clock, constraints: Constraints::default() };
-    let troubled = review.clusters();
-    review.copies();
     review.requests();
+    let (troubled, due) = review.clusters();
+    review.evict(due);
     review.returns(&troubled);
     review.caps();
     review.constraints
@@ -97,26 +97,12 @@ impl<'a> Review<'a> {
         self.workload.decision.notice.get_or_insert(notice);
     }
 
-    fn evict(&mut self, cluster: &ClusterName, cause: EvictionCause) {
-        if self.pinned {
-            self.say(format!("not moved off {cluster}: {HAS_VOLUMES}"));
-        } else {
-            self.workload.memory.evictions.entry(cluster.clone()).or_insert(Eviction { cause, quiet_since: None });
-        }
-    }
-
-    /// Takes back an eviction that found nowhere to go, now that its cause is gone.
-    fn reprieve(&mut self, cluster: &ClusterName, cause: EvictionCause) {
-        let evictions = &mut self.workload.memory.evictions;
-        if evictions.get(cluster).is_some_and(|eviction| eviction.cause == cause) {
-            evictions.remove(cluster);
-        }
-    }
-
     /// The troubled clusters that it is on or has left, and those that its tolerations could let it onto.
     fn clusters_of_concern(&self) -> Vec<&'a Member> {
         let clusters = &self.world.clusters;
-        let known = self.workload.decision.targets.keys().chain(self.workload.memory.evictions.keys());
+        let evictions = self.workload.memory.evictions.iter();
+        let left = evictions.filter(|(_, eviction)| eviction.cause == EvictionCause::Cluster).map(|(name, _)| name);
+        let known = self.workload.decision.targets.keys().chain(left);
         let mut names: BTreeSet<_> = known.filter(|name| clusters.troubled.contains(*name)).collect();
         if !self.spec.tolerations.is_empty() {
             let selected = |member: &Member| selectors(&self.spec).any(|selector| member.matches(selector));
@@ -125,8 +111,8 @@ impl<'a> Review<'a> {
         names.into_iter().filter_map(|name| clusters.fleet.member(name)).collect()
     }
 
-    /// Evicts from tainted, silent and unusable clusters. Returns those whose trouble has a deadline, passed or not.
-    fn clusters(&mut self) -> BTreeSet<ClusterName> {
+    /// The clusters whose taints, silence or unreadiness set a deadline, and those of them whose deadline has passed.
+    fn clusters(&mut self) -> (BTreeSet<ClusterName>, BTreeSet<ClusterName>) {
         let seen = std::mem::take(&mut self.workload.memory.taints_seen);
         let blackout = match self.workload.memory.blackout.take() {
             _ if self.world.clusters.in_blackout() => Some(Blackout::Ongoing),
@@ -160,17 +146,7 @@ impl<'a> Review<'a> {
                 due.insert(name.clone());
             }
         }
-        let held: Vec<_> = self.workload.decision.targets.keys().cloned().collect();
-        for name in &held {
-            if !due.contains(name) || self.pinned {
-                self.reprieve(name, EvictionCause::Cluster);
-            }
-            if due.remove(name) {
-                self.evict(name, EvictionCause::Cluster);
-            }
-        }
-        self.constraints.barred = due;
-        troubled
+        (troubled, due)
     }
 
     /// When a cluster must be left because of the taints in its spec, and when because of what Berth has observed.
@@ -205,26 +181,34 @@ impl<'a> Review<'a> {
         [declared, observed]
     }
 
-    /// Evicts copies that have stayed unhealthy.
-    fn copies(&mut self) {
+    /// Evicts from the clusters that are `due` and from unhealthy copies. An eviction that has found nowhere to go
+    /// is taken back once its cause is gone.
+    fn evict(&mut self, mut due: BTreeSet<ClusterName>) {
         let held: Vec<_> = self.workload.decision.targets.keys().cloned().collect();
-        for name in &held {
-            let watched = self.spec.failover.unhealthy_seconds.filter(|_| !is_suspended(&self.spec, name));
-            let due = match (watched, self.health(name)) {
-                // Without a fresh observation the last judgement stands.
-                (Some(_), None) if !self.pinned => continue,
-                (Some(seconds), Some(health)) => {
-                    health.unhealthy_since.is_some_and(|since| self.clock.reached(after(since, seconds)))
-                }
-                _ => false,
+        for name in held {
+            let standing = self.workload.memory.evictions.remove(&name).map(|eviction| eviction.cause);
+            let cause = match (standing, due.remove(&name)) {
+                (Some(EvictionCause::Requested), _) => EvictionCause::Requested,
+                (_, true) => EvictionCause::Cluster,
+                _ if self.has_stayed_unhealthy(&name, standing) => EvictionCause::Unhealthy,
+                _ => continue,
             };
-            if !due || self.pinned {
-                self.reprieve(name, EvictionCause::Unhealthy);
-            }
-            if due {
-                self.evict(name, EvictionCause::Unhealthy);
+            if self.pinned && cause != EvictionCause::Requested {
+                self.say(format!("not moved off {name}: {HAS_VOLUMES}"));
+            } else {
+                self.workload.memory.evictions.insert(name, Eviction { cause, quiet_since: None });
             }
         }
+        self.constraints.barred = due;
+    }
+
+    /// Without a fresh observation, the last judgement stands.
+    fn has_stayed_unhealthy(&mut self, cluster: &ClusterName, standing: Option<EvictionCause>) -> bool {
+        let patience = self.spec.failover.unhealthy_seconds.filter(|_| !is_suspended(&self.spec, cluster));
+        patience.is_some_and(|seconds| match self.health(cluster) {
+            Some(health) => health.unhealthy_since.is_some_and(|since| self.clock.reached(after(since, seconds))),
+            None => standing == Some(EvictionCause::Unhealthy),
+        })
     }
 
     fn requests(&mut self) {
@@ -261,7 +245,7 @@ impl<'a> Review<'a> {
         let failback = self.spec.failover.failback_seconds;
         memory.evictions.retain(|name, eviction| {
             if world.clusters.fleet.member(name).is_none() {
-                return false;
+                return eviction.cause == EvictionCause::Requested;
             }
             let (lasts, quiet_seconds) = match eviction.cause {
                 EvictionCause::Cluster => (troubled.contains(name), failback.unwrap_or(0)),

@@ -157,3 +157,16 @@ fn single_replicas_are_shared_out_evenly_and_stay_put() {
     let on_a = sim.workloads.values().filter(|workload| workload.bindings.contains_key("a")).count();
     assert!((35..=65).contains(&on_a), "{on_a}");
 }
+
+#[test]
+fn a_workload_that_seeks_a_peer_does_not_chase_one_that_avoids_it() {
+    let own = |name, peers: &str| {
+        let spec =
+            json!({"select": [{"kind": "Deployment", "name": name}], "pick": {"max": 1}, peers: {"label": "tier"}});
+        placement(name, &[], spec)
+    };
+    let mut sim = Sim::new(&["a", "b"]);
+    sim.put(own("web", "separate")).apply(deployment("web", 1).labelled("tier", "front"));
+    sim.put(own("api", "colocate")).apply(deployment("api", 1).labelled("tier", "front"));
+    assert_eq!((sim.spread(), sim.spread_of(&deployment("api", 1).key())), ("a:1".into(), "a:1".into()));
+}

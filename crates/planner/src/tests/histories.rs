@@ -146,6 +146,7 @@ proptest! {
         }
         let last = json!({"claim": {"priority": 9, "preempt": true}}).with(weights(&[]));
         sim.remove(&rule("Quota", "q", json!({}))).remove(&reschedule("evict", json!({})));
+        sim.remove(&placement("p", &[], json!({}))).remove(&placement("q", &[], json!({})));
         sim.put(placement("last", &[], last)).put(deployment("web", 8)).wait(700);
         sim.apply(reschedule("last", json!({}))).restart(0);
         prop_assert_eq!(sim.spread(), "a:2 b:2 c:2 d:2");
