@@ -106,13 +106,12 @@ impl<'a> Attempt<'a> {
         let measured =
             self.request.replicas.is_some_and(|total| total > 0) && (spec.replicas.needs_room() || ranks_by_room);
         if measured {
-            self.measure(&mut candidates);
+            self.measure(&mut candidates, held);
         }
         for &(at, replicas) in held {
             if let Some(candidate) = find(&mut candidates, at) {
                 candidate.held = true;
                 candidate.share = replicas.unwrap_or(0);
-                candidate.room = candidate.room.saturating_sub(candidate.share);
             }
         }
         for cap in self.request.caps.iter().filter(|_| spec.replicas.is_divided()) {
@@ -126,17 +125,25 @@ impl<'a> Attempt<'a> {
         candidates
     }
 
-    /// Sets each candidate's room to what it would be without this workload.
-    fn measure(&self, candidates: &mut [Candidate]) {
+    /// Sets each candidate's room to what it would be if `held` were the stored decision.
+    fn measure(&self, candidates: &mut [Candidate], held: &[Portion]) {
         let bare = PodShape::default();
+        let sites = &self.view.index.sites;
         let mut capacity = self.fleet.capacity();
         let mut gauge = capacity.gauge(self.request.pod.unwrap_or(&bare));
         for candidate in candidates.iter_mut() {
-            candidate.room = self.view.index.sites[candidate.at].map_or(0, |site| gauge.room(site));
+            candidate.room = sites[candidate.at].map_or(0, |site| gauge.room(site));
         }
-        for &(at, replicas) in &self.held {
-            if let Some(candidate) = find(candidates, at) {
-                candidate.room = candidate.room.saturating_add(replicas.unwrap_or(0));
+        if held == self.held || self.request.pod.is_none() {
+            return;
+        }
+        let share = |portions: &[Portion], at| {
+            let place = portions.binary_search_by_key(&at, |portion| portion.0);
+            place.ok().and_then(|place| portions[place].1).map_or(0, i64::from)
+        };
+        for &(at, _) in held.iter().chain(&self.held) {
+            if let (Some(candidate), Some(site)) = (find(candidates, at), sites[at]) {
+                candidate.room = gauge.room_after(site, share(held, at) - share(&self.held, at));
             }
         }
     }

@@ -108,8 +108,14 @@ impl Gauge<'_> {
                 true => record.site.fit(self.pod, &self.demand, self.resources),
                 false => reading.fit,
             };
-            *reading = Reading { taken: record.changed, fit, room: record.site.room(fit, &self.demand) };
+            *reading = Reading { taken: record.changed, fit, room: record.site.room(fit, &self.demand, 0) };
         }
         reading.room
+    }
+
+    /// The room that there would be with this many more replicas assigned, or fewer if negative.
+    pub fn room_after(&mut self, site: SiteId, extra: i64) -> u32 {
+        self.room(site);
+        self.records[site].site.room(self.readings[site].fit, &self.demand, extra)
     }
 }

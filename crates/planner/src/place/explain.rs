@@ -107,9 +107,11 @@ fn describe(lack: &Lack, pick: &Pick, eligible: usize) -> String {
         }
         Lack::Values { ref by, wanted, found, picked } => {
             let limit = match pick.max {
-                Some(max) if picked >= max as usize => format!(" with at most {}", count(max as usize, "cluster")),
-                _ if pick.spread.len() > 1 => " together with the other spreads".to_owned(),
-                _ => String::new(),
+                _ if pick.spread.len() == 1 => String::new(),
+                Some(max) if picked >= max as usize => {
+                    format!(" together with the other spreads on at most {}", count(picked, "cluster"))
+                }
+                _ => " together with the other spreads".to_owned(),
             };
             format!("the spread by {by} needs {}, but only {found} could be covered{limit}", count(wanted, "value"))
         }

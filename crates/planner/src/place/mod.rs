@@ -15,6 +15,8 @@ mod rank;
 mod screen;
 mod site;
 mod spread;
+#[cfg(test)]
+mod tests;
 mod webster;
 
 use std::collections::BTreeSet;

@@ -62,8 +62,10 @@ impl<'a> Picker<'a> {
         self.request.spec.pick.min.unwrap_or(1).max(1) as usize
     }
 
+    /// Each value that a spread needs gets its top cluster before the limit counts.
     fn max(&self) -> usize {
-        self.request.spec.pick.max.map_or(usize::MAX, |max| max as usize)
+        let rule = &self.request.spec.pick;
+        rule.spread.iter().map(min_groups).fold(rule.max.map_or(usize::MAX, |max| max as usize), usize::max)
     }
 
     fn axes(&self) -> Vec<Axis<'a>> {

@@ -144,29 +144,31 @@ impl Site {
         }
         let pool = self.pool_of(pod);
         let slots =
-            self.pools[pool].nodes.ones().map(|node| times(demand, u32::MAX, |id| self.stock[node].get(id).free));
+            self.pools[pool].nodes.ones().map(|node| times(demand, u32::MAX, |(id, _)| self.stock[node].get(id).free));
         Fit { pool, slots: slots.fold(0, u32::saturating_add) }
     }
 
-    pub fn room(&self, fit: Fit, demand: &[Demand]) -> u32 {
+    /// The room that would be left if `extra` more replicas of this very shape were assigned, or fewer if negative.
+    pub fn room(&self, fit: Fit, demand: &[Demand], extra: i64) -> u32 {
         let own = &self.pools[fit.pool];
+        let unbound = |pool, (id, amount): Demand| self.unbound(pool, id, amount * i128::from(extra));
         // Unbound pods take whole slots, not just their share of the sum: the gaps between slots are of no use to them.
-        let mut room = fit.slots - times(demand, fit.slots, |id| self.unbound(own, id));
+        let mut room = fit.slots - times(demand, fit.slots, |demand| unbound(own, demand));
         for (at, pool) in self.pools.iter().enumerate() {
             if at == 0 || at == fit.pool || (pool.tenants > 0 && own.nodes.is_subset(&pool.nodes)) {
-                room = times(demand, room, |id| pool.accounts.get(id).stock.free - self.unbound(pool, id));
+                room = times(demand, room, |demand| pool.accounts.get(demand.0).stock.free - unbound(pool, demand));
             }
         }
         room
     }
 
-    /// The most that may be promised to the pool's nodes alone and not yet bound.
-    fn unbound(&self, pool: &Pool, id: usize) -> i128 {
+    /// The most that may be promised to the pool's nodes alone and not yet bound, with `extra` confined to them too.
+    fn unbound(&self, pool: &Pool, id: usize, extra: i128) -> i128 {
         let (here, whole) = (pool.accounts.get(id), self.pools[0].accounts.get(id));
-        let at_least = here.confined - here.stock.managed;
+        let at_least = here.confined + extra - here.stock.managed;
         // What is bound here may belong to roaming pods, and then leaves more of the confined ones waiting.
         let at_most = at_least + here.roaming.min(here.stock.managed);
-        at_most.min(whole.confined - whole.stock.managed).max(at_least).max(0)
+        at_most.min(whole.confined + extra - whole.stock.managed).max(at_least).max(0)
     }
 
     fn nodes(&self) -> &[Node] {
@@ -249,8 +251,8 @@ fn admits(node: &Node, pod: &PodShape) -> bool {
 }
 
 /// How many times the demand can be met from `supply`, up to `limit`.
-fn times(demand: &[Demand], limit: u32, supply: impl Fn(usize) -> i128) -> u32 {
-    demand.iter().fold(limit, |limit, &(id, amount)| match supply(id) {
+fn times(demand: &[Demand], limit: u32, supply: impl Fn(Demand) -> i128) -> u32 {
+    demand.iter().fold(limit, |limit, &(id, amount)| match supply((id, amount)) {
         supply if supply < amount => 0,
         supply if supply >= amount * i128::from(limit) => limit,
         supply => (supply.unsigned_abs() / amount.unsigned_abs()) as u32,
