@@ -72,8 +72,7 @@ async fn lead(settings: &Settings, context: &Context, api: &Connection, lease: &
         // Read for each session, so that new credentials need no restart.
         let hub = Hub::connect(&settings.hub_kubeconfig).await?;
         definitions::install(&hub).await?;
-        context.set_ready(true);
-        session.insert(Session::open(api.clone(), fence, hub).await?).run().await
+        session.insert(Session::open(api.clone(), fence, hub).await?).run(|| context.set_ready(true)).await
     };
     let ended = tokio::select! {
         biased;

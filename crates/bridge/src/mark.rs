@@ -156,8 +156,10 @@ impl Mark {
     /// without one or the other.
     pub async fn guard(&self) -> Result<()> {
         loop {
+            // A watch without a position becomes a streaming list, which not every etcd can back.
+            let position = self.hub.page(&resource(), 1, "").await?.metadata.resource_version;
             self.verify().await?;
-            let mut watch = self.hub.watch(&resource(), "0", WATCH_SECONDS).await?;
+            let mut watch = self.hub.watch(&resource(), &position, WATCH_SECONDS).await?;
             while let Some(event) = watch.next().await.context("lost touch with the hub")? {
                 let mark: Value = parse(event.object.get().as_bytes())?;
                 let expected = event.kind != EventType::Deleted && counter_of(&mark) == self.counters.lock().next - 1;

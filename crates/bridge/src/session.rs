@@ -46,20 +46,21 @@ impl Session {
     }
 
     /// Runs until something goes wrong. Every write is made by this future itself, so dropping it stops them all.
-    pub async fn run(self: &Arc<Self>) -> Result<()> {
+    pub async fn run(self: &Arc<Self>, on_listed: impl FnOnce()) -> Result<()> {
         submit::attach(self).await.context("cannot attach to api")?;
         tokio::select! {
             biased;
             () = self.mark.doubted() => Err(anyhow!("the hub may have been restored or replaced")),
             ended = self.mark.guard() => ended,
-            ended = self.mirror() => ended,
+            ended = self.mirror(on_listed) => ended,
         }
     }
 
-    async fn mirror(self: &Arc<Self>) -> Result<()> {
+    async fn mirror(self: &Arc<Self>, on_listed: impl FnOnce()) -> Result<()> {
         let kinds = Kinds::start(self.clone()).await?;
         self.mark.verify().await?;
         tracing::info!(fence = self.fence, "mirroring the hub");
+        on_listed();
         tokio::try_join!(
             submit::keep_submitting(self),
             status::receive(self),
