@@ -1,1 +1,54 @@
 //! The Berth service that makes each cluster match its bindings.
+
+mod agent;
+mod cluster;
+mod contents;
+mod copy;
+mod feed;
+mod inventory;
+mod leases;
+mod permit;
+mod renewal;
+mod reporter;
+mod write;
+
+use std::{sync::Arc, time::Duration};
+
+use berth_service::Context;
+
+use crate::{contents::Contents, leases::Shared};
+
+#[derive(clap::Args, Clone, Debug)]
+pub struct Settings {
+    /// Where the scheduler is.
+    #[arg(long, env = "BERTH_SCHEDULER_URL")]
+    pub scheduler_url: String,
+    /// Where the status-aggregator is.
+    #[arg(long, env = "BERTH_AGGREGATOR_URL")]
+    pub aggregator_url: String,
+    /// Where the API is. Only renewed tokens are sent there.
+    #[arg(long, env = "BERTH_API_URL")]
+    pub api_url: String,
+    /// How long a Deployment's status may disagree with its Pods before they are believed instead.
+    #[arg(long, env = "BERTH_STALE_STATUS_SECONDS", default_value_t = 30)]
+    pub stale_status_seconds: u32,
+}
+
+/// Returns after a clean stop.
+pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
+    let scheduler = context.connect(&settings.scheduler_url)?;
+    let source = scheduler.clone();
+    let shared = Arc::new(Shared {
+        scheduler,
+        aggregator: context.connect(&settings.aggregator_url)?,
+        api: context.connect(&settings.api_url)?,
+        contents: Contents::new(move |hashes| feed::fetch_contents(source.clone(), hashes)),
+        reporter: Arc::default(),
+        stale_status: Duration::from_secs(settings.stale_status_seconds.into()),
+    });
+    tokio::select! {
+        () = leases::hold(shared.clone(), &context) => {}
+        () = shared.reporter.run(&shared.aggregator) => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,146 @@
+//! Merging bindings into objects, and the order of a binding's items.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
+
+use berth_model::{ObjectKey, Role, WorkloadId};
+use berth_proto::Bound;
+
+use super::{
+    Agent, Batch,
+    object::{Leaving, Want},
+};
+use crate::copy::Uid;
+
+pub struct Binding {
+    pub bound: Arc<Bound>,
+    /// The items that the cluster does not have yet. `None` until the objects are judged against this binding.
+    unmet: Option<BTreeSet<usize>>,
+    /// Items after this one wait for it.
+    pub frontier: usize,
+}
+
+impl Binding {
+    pub fn wants(&self) -> impl Iterator<Item = Want> {
+        (0..self.bound.items.len()).map(|index| Want { bound: self.bound.clone(), index })
+    }
+}
+
+impl Agent {
+    pub(super) fn bind(&mut self, batch: Batch) {
+        let Batch { snapshot, bindings, mut forgotten, rules, credentials, cursor } = batch;
+        self.rules.extend(rules);
+        if snapshot {
+            let named: HashSet<_> = bindings.iter().map(|bound| &bound.workload).collect();
+            let known = self.bindings.keys().chain(self.stored.iter().flat_map(|stored| stored.keys()));
+            forgotten.extend(known.filter(|workload| !named.contains(workload)).cloned());
+        }
+        forgotten.iter().for_each(|workload| self.unbind(workload));
+        for bound in bindings {
+            if self.bindings.get(&bound.workload).is_none_or(|known| *known.bound != bound) {
+                self.unbind(&bound.workload);
+                self.add(Arc::new(bound));
+            }
+        }
+        self.cursor = Some(cursor);
+        self.to_judge.extend(self.ahead.drain());
+        if let Some(credentials) = credentials {
+            self.connect(credentials);
+        }
+    }
+
+    fn unbind(&mut self, workload: &WorkloadId) {
+        self.to_observe.insert(workload.clone());
+        let Some(binding) = self.bindings.remove(workload) else { return };
+        for want in binding.wants() {
+            self.objects.entry(want.item().key.clone()).or_default().wants.remove(&want);
+            self.to_judge.insert(want.item().key.clone());
+        }
+        for removal in &binding.bound.removals {
+            self.objects.entry(removal.key.clone()).or_default().removals.remove(workload);
+            self.to_judge.insert(removal.key.clone());
+        }
+    }
+
+    fn add(&mut self, bound: Arc<Bound>) {
+        let binding = Binding { bound: bound.clone(), unmet: None, frontier: 0 };
+        for want in binding.wants() {
+            self.to_judge.insert(want.item().key.clone());
+            self.objects.entry(want.item().key.clone()).or_default().wants.insert(want);
+        }
+        for removal in &bound.removals {
+            let leaving = Leaving { removal: removal.clone(), suspended: bound.suspended };
+            self.objects.entry(removal.key.clone()).or_default().removals.insert(bound.workload.clone(), leaving);
+            self.to_judge.insert(removal.key.clone());
+        }
+        self.to_advance.insert(bound.workload.clone());
+        self.bindings.insert(bound.workload.clone(), binding);
+    }
+
+    /// Passes a change of an object on to the bindings that name it.
+    pub(super) fn tell_bindings(&mut self, key: &ObjectKey) {
+        let Some(object) = self.objects.get_mut(key).filter(|object| object.changed) else { return };
+        object.changed = false;
+        self.to_observe.extend(object.removals.keys().cloned());
+        for want in &object.wants {
+            let workload = &want.bound.workload;
+            self.to_observe.insert(workload.clone());
+            let Some(unmet) = self.bindings.get_mut(workload).and_then(|binding| binding.unmet.as_mut()) else {
+                continue;
+            };
+            if if object.satisfies(want) { unmet.remove(&want.index) } else { unmet.insert(want.index) } {
+                self.to_advance.insert(workload.clone());
+            }
+        }
+    }
+
+    /// Moves frontiers, and lets the items that they reach go.
+    pub(super) fn advance(&mut self) {
+        for workload in std::mem::take(&mut self.to_advance) {
+            let Some(binding) = self.bindings.get_mut(&workload) else { continue };
+            let is_new = binding.unmet.is_none();
+            if is_new {
+                let met = |want: &Want| self.objects.get(&want.item().key).is_some_and(|object| object.satisfies(want));
+                binding.unmet = Some(binding.wants().filter(|want| !met(want)).map(|want| want.index).collect());
+            }
+            let frontier = binding.unmet.as_ref().and_then(BTreeSet::first).copied().unwrap_or(usize::MAX);
+            let unblocked = !is_new && frontier > binding.frontier;
+            binding.frontier = frontier;
+            let Some(key) = binding.bound.items.get(frontier).map(|item| item.key.clone()) else { continue };
+            // It may have been refused for the lack of what has just arrived.
+            if unblocked && self.objects.get_mut(&key).is_some_and(|object| object.setback.take().is_some()) {
+                self.judge(&key, tokio::time::Instant::now());
+            }
+            self.enqueue(&key);
+        }
+    }
+
+    /// Whether an unsuspended binding has got as far as this object.
+    pub(super) fn is_reached(&self, key: &ObjectKey) -> bool {
+        let reached = |want: &Want| {
+            let binding = self.bindings.get(&want.bound.workload).filter(|binding| binding.unmet.is_some());
+            !want.bound.suspended && binding.is_some_and(|binding| binding.frontier >= want.index)
+        };
+        self.objects.get(key).is_some_and(|object| object.wants.iter().rev().any(reached))
+    }
+
+    /// Tells the inventory whether an object's pods take room that the scheduler has reserved.
+    pub(super) fn count_pods(&mut self, key: &ObjectKey) {
+        let Some(object) = self.objects.get_mut(key) else { return };
+        let has_replicas = |want: &&Want| {
+            want.item().role == Role::Main && (want.item().replicas_path.is_some() || want.bound.replicas.is_some())
+        };
+        let live = object.winner().filter(has_replicas).and(object.live()).filter(|live| live.marks.ours());
+        let uid = live.map(|live| Uid::of(&live.uid));
+        if uid != object.counted {
+            if let Some(old) = std::mem::replace(&mut object.counted, uid) {
+                self.inventory.set_workload(old, None);
+            }
+            if let Some(uid) = uid {
+                self.inventory.set_workload(uid, Some(key));
+            }
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! Starting the steps that are due, and taking in how they went.
+
+use std::{collections::VecDeque, time::Duration};
+
+use berth_model::{ContentHash, ObjectKey, rules::Prune};
+use tokio::{task::JoinError, time::Instant};
+
+use super::{
+    Agent,
+    judge::{is_definition, truce},
+    object::{Accepted, Goal, Object, Setback, Step, Verdict},
+};
+use crate::{
+    cluster::backoff,
+    copy::fields,
+    write::{Action, Desired, Failure, Guard, Kept, Outcome, Writer},
+};
+
+const IN_FLIGHT: usize = 16;
+/// Rechecks leave the rest free for changes.
+const IN_FLIGHT_IDLE: usize = 8;
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+/// With the backoff between them, these outlast the time that a dead cluster takes to be noticed.
+const QUIET_FAILURES: u32 = 7;
+const PROMPT_CONFLICTS: u32 = 8;
+/// A repair that is needed again sooner than this is part of a fight.
+const FIGHT_WINDOW: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Queue {
+    repairs: VecDeque<ObjectKey>,
+    changes: VecDeque<ObjectKey>,
+    rechecks: VecDeque<ObjectKey>,
+    /// The cluster has asked for a pause.
+    pub paused_until: Option<Instant>,
+}
+
+impl Queue {
+    fn pop(&mut self, in_flight: usize) -> Option<ObjectKey> {
+        if in_flight >= IN_FLIGHT || self.paused_until.is_some() {
+            return None;
+        }
+        let urgent = self.repairs.pop_front().or_else(|| self.changes.pop_front());
+        urgent.or_else(|| self.rechecks.pop_front_if(|_| in_flight < IN_FLIGHT_IDLE))
+    }
+}
+
+pub struct Finished {
+    key: ObjectKey,
+    /// The connection that it used.
+    epoch: u64,
+    goal: Goal,
+    step: Step,
+    api_version: berth_model::SmolStr,
+    autoscaled: bool,
+    result: Result<Outcome, Failure>,
+}
+
+impl Agent {
+    /// The step that an object may take now.
+    fn due(&self, key: &ObjectKey) -> Option<Step> {
+        let object = self.objects.get(key).filter(|object| !object.busy)?;
+        let Verdict::Due(step) = object.verdict else { return None };
+        (!matches!(step, Step::Deliver | Step::Adopt) || self.is_reached(key)).then_some(step)
+    }
+
+    pub(super) fn enqueue(&mut self, key: &ObjectKey) {
+        let due = self.due(key);
+        let Some(object) = self.objects.get_mut(key) else { return };
+        if let (Verdict::Due(Step::Deliver | Step::Verify), Some(want)) = (&object.verdict, object.winner()) {
+            self.contents.expect(want.item().content);
+        }
+        let Some(step) = due.filter(|step| object.queued != Some(*step)) else { return };
+        object.queued = Some(step);
+        let lost =
+            matches!((&object.goal, &object.accepted), (Goal::Hold { stamp, .. }, Some(was)) if was.stamp == *stamp);
+        let lane = match step {
+            Step::Verify => &mut self.queue.rechecks,
+            Step::Read if object.live().is_some() => &mut self.queue.rechecks,
+            _ if object.failures > 0 => &mut self.queue.rechecks,
+            _ if lost => &mut self.queue.repairs,
+            _ => &mut self.queue.changes,
+        };
+        lane.push_back(key.clone());
+    }
+
+    pub(super) fn dispatch(&mut self) {
+        while self.permit.holds()
+            && let Some(key) = self.queue.pop(self.attempts.len())
+        {
+            if let Some(object) = self.objects.get_mut(&key) {
+                object.queued = None;
+            }
+            if let Some(step) = self.due(&key) {
+                self.start(key, step);
+            }
+        }
+    }
+
+    fn start(&mut self, key: ObjectKey, step: Step) -> Option<()> {
+        let object = self.objects.get(&key)?;
+        let resource = self.survey.resource_for(&key, object)?.clone();
+        let autoscaled = self.inventory.is_autoscaled(&key) == Some(true);
+        let desired = || {
+            object.winner().map(|want| Desired {
+                item: want.item().clone(),
+                replicas: want.bound.replicas,
+                revision: want.bound.revision,
+                kind: self.kind_of(&key, want.item().rule),
+                live: object.live().cloned(),
+                autoscaled,
+                in_doubt: step == Step::Verify,
+                suspended: want.bound.suspended,
+            })
+        };
+        let action = match step {
+            Step::Read => Action::Read,
+            Step::Deliver | Step::Verify | Step::Repair => Action::Apply(desired()?),
+            Step::Adopt => Action::Adopt(desired()?),
+            Step::Delete => Action::Delete(object.live()?.clone(), self.guard(&key)),
+            Step::Release => Action::Release,
+        };
+        let (epoch, goal, api_version) = (self.survey.epoch, object.goal.clone(), resource.api_version.clone());
+        let (api, permit, contents) = (self.survey.api.clone()?, self.permit.clone(), self.contents.clone());
+        self.objects.get_mut(&key)?.busy = true;
+        let writer = Writer { api, permit, contents, resource, key };
+        self.attempts.spawn(async move {
+            let result = writer.perform(action).await;
+            Finished { key: writer.key, epoch, goal, step, api_version, autoscaled, result }
+        });
+        Some(())
+    }
+
+    fn guard(&self, key: &ObjectKey) -> Option<Guard> {
+        let kept = |within: &dyn Fn(&ObjectKey) -> bool| -> Kept {
+            let stays = |object: &Object| {
+                !matches!(object.goal, Goal::None | Goal::Remove { prune: Prune::Delete, suspended: false, .. })
+            };
+            self.objects
+                .iter()
+                .filter(|(key, object)| within(key) && stays(object))
+                .map(|(key, _)| key.clone())
+                .collect()
+        };
+        if key.is("", "Namespace") {
+            Some(Guard::Namespace(kept(&|other| other.namespace == key.name)))
+        } else if is_definition(key) {
+            let group = key.name.split_once('.').map_or("", |(_, group)| group);
+            Some(Guard::Definition(kept(&|other| other.group == group)))
+        } else {
+            None
+        }
+    }
+
+    pub(super) fn finish(&mut self, joined: Result<Finished, JoinError>) {
+        // Attempts are cancelled only with the agent.
+        let Finished { key, epoch, goal, step, api_version, autoscaled, result } =
+            joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        let now = Instant::now();
+        self.to_judge.insert(key.clone());
+        let Some(object) = self.objects.get_mut(&key) else { return };
+        object.busy = false;
+        let same_goal = object.goal == goal;
+        let accept = |object: &mut Object, digest: ContentHash, wrote: bool| {
+            let Goal::Hold { stamp, .. } = goal else { return };
+            let last = object.accepted.replace(Accepted { stamp, digest, autoscaled, at: now });
+            let again = |last: Accepted| last.stamp == stamp && now < last.at + truce(object.fights) + FIGHT_WINDOW;
+            object.fights = if wrote && last.is_some_and(again) { object.fights + 1 } else { 0 };
+            (object.failures, object.conflicts, object.rechecks, object.setback) = (0, 0, 0, None);
+        };
+        let answer = match result {
+            _ if epoch != self.survey.epoch => return,
+            Ok(Outcome::Verified(digest)) => return accept(object, digest, false),
+            Ok(Outcome::Differs(digest)) => return object.differs = same_goal.then_some(digest),
+            Ok(Outcome::Written(written)) => {
+                let digest = fields::owned(&written).map(|set| fields::digest_within(&written, set));
+                accept(object, digest.unwrap_or_default(), true);
+                Some(written)
+            }
+            Ok(Outcome::Read(answer)) => {
+                object.rechecks += u32::from(step == Step::Read && object.live().is_some());
+                if step != Step::Read {
+                    retry_soon(object, now);
+                }
+                answer
+            }
+            Ok(Outcome::Outdated(answer)) => {
+                retry_soon(object, now);
+                answer
+            }
+            Ok(Outcome::Spared(answer, why)) => {
+                object.memory.spared = Some(why);
+                answer
+            }
+            Err(Failure::Throttled(pause)) => return self.queue.paused_until = Some(now + pause),
+            Err(Failure::Refused(message)) if same_goal => return fail(&key, object, message, true, now),
+            Err(Failure::Transient(message)) if same_goal => return fail(&key, object, message, false, now),
+            Err(_) => return,
+        };
+        self.learn_answer(&key, &api_version, answer.as_ref());
+    }
+}
+
+/// An attempt that did not fail may still have achieved nothing. Only a long run of those is slowed down.
+fn retry_soon(object: &mut Object, now: Instant) {
+    object.conflicts += 1;
+    if let Some(excess) = object.conflicts.checked_sub(PROMPT_CONFLICTS) {
+        let message = (excess >= QUIET_FAILURES).then(|| "it changes faster than it can be written".into());
+        object.setback = Some(Setback { until: now + backoff(excess, LONGEST_BACKOFF), message });
+    }
+}
+
+fn fail(key: &ObjectKey, object: &mut Object, message: String, refused: bool, now: Instant) {
+    if object.failures == 0 {
+        tracing::warn!(object = %key, cause = message, "a request failed");
+    }
+    let message = (refused || object.failures >= QUIET_FAILURES).then_some(message);
+    object.setback = Some(Setback { until: now + backoff(object.failures, LONGEST_BACKOFF), message });
+    object.failures += 1;
+}

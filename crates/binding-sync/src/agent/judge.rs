@@ -1,0 +1,225 @@
+//! What one object needs next. Nothing here does I/O.
+
+use std::time::Duration;
+
+use berth_model::Revision;
+use berth_model::{
+    ContentHash, CopyState, ObjectKey,
+    rules::{Existing, Prune},
+};
+use tokio::time::Instant;
+
+use super::object::{Goal, Object, Presence, Step, Verdict, Want};
+use crate::{
+    cluster::{Discovery, backoff},
+    copy::{Basis, Live},
+};
+
+/// How long something that normally takes a moment may take before it is reported.
+const PATIENCE: Duration = Duration::from_secs(5);
+const LONGEST_RECHECK: Duration = Duration::from_secs(15);
+const FREE_REPAIRS: u32 = 10;
+const LONGEST_TRUCE: Duration = Duration::from_secs(60);
+
+/// How long after one repair the next must wait.
+pub fn truce(fights: u32) -> Duration {
+    fights.checked_sub(FREE_REPAIRS).map_or(Duration::ZERO, |excess| backoff(excess, LONGEST_TRUCE))
+}
+
+/// The rest of the agent, as far as it bears on one object.
+pub struct View<'a> {
+    pub now: Instant,
+    pub cursor: Revision,
+    pub discovery: &'a Discovery,
+    /// An object that no watch shows may be taken for absent. If it is not, its create conflicts and it is read.
+    pub may_guess: bool,
+    pub recalled: bool,
+    /// `None` until autoscalers are listed.
+    pub autoscaled: Option<bool>,
+}
+
+pub struct Judge<'a> {
+    view: &'a View<'a>,
+    key: &'a ObjectKey,
+    object: &'a Object,
+    /// When the verdict may change with nothing else having happened.
+    wake: Option<Instant>,
+}
+
+pub fn judge(key: &ObjectKey, object: &Object, view: &View<'_>) -> (Verdict, Option<Instant>) {
+    let mut judge = Judge { view, key, object, wake: None };
+    let verdict = match (&object.goal, object.winner()) {
+        (Goal::Hold { stamp, basis, .. }, Some(want)) => judge.hold(want, *stamp, basis),
+        (Goal::Ensure { suspended }, _) => judge.ensure(*suspended),
+        (Goal::Remove { prune, suspended, .. }, _) => judge.remove(*prune, *suspended),
+        _ => Verdict::Met,
+    };
+    let verdict = match (&object.setback, verdict) {
+        (Some(setback), Verdict::Due(_)) if !judge.reached(setback.until) => {
+            setback.message.clone().map_or(Verdict::Pending, |message| Verdict::Stuck(CopyState::Failed, message))
+        }
+        (_, verdict) => verdict,
+    };
+    (verdict, judge.wake)
+}
+
+fn stuck(state: CopyState, message: impl Into<String>) -> Verdict {
+    Verdict::Stuck(state, message.into())
+}
+
+pub fn suspended() -> Verdict {
+    stuck(CopyState::Suspended, "delivery to this cluster is suspended")
+}
+
+impl Judge<'_> {
+    fn reached(&mut self, time: Instant) -> bool {
+        if self.view.now < time {
+            self.wake = Some(self.wake.map_or(time, |wake| wake.min(time)));
+        }
+        self.view.now >= time
+    }
+
+    fn unchanged_for(&mut self, time: Duration) -> bool {
+        self.object.learned.is_none_or(|learned| self.reached(learned + time))
+    }
+
+    /// For a copy that no watch shows, or whose end a watch might miss.
+    fn recheck(&mut self, meanwhile: Verdict) -> Verdict {
+        let pause = backoff(self.object.rechecks + 2, LONGEST_RECHECK);
+        if self.unchanged_for(pause) { Verdict::Due(Step::Read) } else { meanwhile }
+    }
+
+    fn terminating(&mut self) -> Verdict {
+        let waiting = stuck(CopyState::Waiting, "it is being deleted on the cluster");
+        // Most deletions end within the first pause.
+        self.recheck(if self.object.rechecks == 0 { Verdict::Pending } else { waiting })
+    }
+
+    fn hold(&mut self, want: &Want, stamp: ContentHash, basis: &Basis) -> Verdict {
+        let (item, paused) = (want.item(), want.bound.suspended);
+        let Some(resource) = self.view.discovery.exact(&item.api_version, &self.key.kind) else {
+            return stuck(
+                CopyState::Failed,
+                format!("the cluster does not serve {} {}", item.api_version, self.key.kind),
+            );
+        };
+        if resource.namespaced == self.key.namespace.is_empty() {
+            let scope = if resource.namespaced { "needs a namespace" } else { "has no namespace" };
+            return stuck(CopyState::Failed, format!("on this cluster a {} {scope}", self.key.kind));
+        }
+        let finished = self.object.has_finished(item);
+        let live = match &self.object.presence {
+            Presence::Present(live) if !(finished && live.terminating) => live,
+            _ if finished => return Verdict::Met,
+            _ if !item.run.is_empty() && !self.view.recalled => return Verdict::Pending,
+            _ => return self.missing(paused),
+        };
+        if live.basis != *basis {
+            return Verdict::Due(Step::Read);
+        }
+        if live.terminating {
+            return self.terminating();
+        }
+        if !live.marks.ours() {
+            let adopts = |want: &Want| !want.bound.suspended && want.item().existing == Existing::Adopt;
+            if self.object.wants.iter().any(adopts) {
+                return Verdict::Due(Step::Adopt);
+            }
+            if !self.key.is("", "Namespace") {
+                return self
+                    .recheck(stuck(CopyState::Conflict, "it already exists on the cluster, and is not Berth's"));
+            }
+        }
+        let verdict = self.present(live, stamp, paused);
+        match verdict {
+            Verdict::Stuck(..) if !live.marks.labelled => self.recheck(verdict),
+            _ => verdict,
+        }
+    }
+
+    fn missing(&self, paused: bool) -> Verdict {
+        match &self.object.presence {
+            Presence::Unseen if !self.view.may_guess => Verdict::Pending,
+            Presence::Unseen if paused => Verdict::Due(Step::Read),
+            _ if paused => suspended(),
+            _ => Verdict::Due(Step::Deliver),
+        }
+    }
+
+    fn ensure(&mut self, paused: bool) -> Verdict {
+        match self.object.live() {
+            Some(live) if live.terminating => self.terminating(),
+            Some(_) => Verdict::Met,
+            None => self.missing(paused),
+        }
+    }
+
+    fn present(&mut self, live: &Live, stamp: ContentHash, paused: bool) -> Verdict {
+        let stamped = live.marks.stamp.is_some_and(|own| own.hash == stamp);
+        let accepted = self.object.accepted.as_ref().filter(|accepted| accepted.stamp == stamp);
+        // Without its autoscaler, the replica count is the intent's again.
+        let accepted = accepted.filter(|accepted| !accepted.autoscaled || self.view.autoscaled == Some(true));
+        if stamped && live.marks.labelled && accepted.is_some_and(|accepted| accepted.digest == live.digest) {
+            return self.established(live);
+        }
+        if !stamped && let Some(verdict) = self.yields(live) {
+            return verdict;
+        }
+        if live.replicas.is_some() && self.view.autoscaled.is_none() {
+            return Verdict::Pending;
+        }
+        match accepted {
+            _ if paused && (!stamped || self.object.differs == Some(live.digest)) => suspended(),
+            _ if paused => Verdict::Due(Step::Verify),
+            None if stamped => Verdict::Due(Step::Verify),
+            None => Verdict::Due(Step::Deliver),
+            Some(accepted) if self.reached(accepted.at + truce(self.object.fights)) => Verdict::Due(Step::Repair),
+            Some(_) => stuck(CopyState::Waiting, "something on the cluster keeps undoing Berth's repairs"),
+        }
+    }
+
+    /// A stamp from beyond the cursor was written by a replica that knew more.
+    fn yields(&mut self, live: &Live) -> Option<Verdict> {
+        live.marks.stamp.filter(|own| own.revision > self.view.cursor)?;
+        let newer = stuck(CopyState::Waiting, "the copy is from a later revision than any that Berth holds");
+        Some(if self.unchanged_for(PATIENCE) { newer } else { Verdict::Pending })
+    }
+
+    /// A definition is of no use to later items until its kind is served.
+    fn established(&mut self, live: &Live) -> Verdict {
+        let served = || live.assessment.healthy && self.view.discovery.defined_by(&self.key.name).is_some();
+        if !is_definition(self.key) || served() {
+            return Verdict::Met;
+        }
+        let waiting =
+            stuck(CopyState::Waiting, format!("its kind is not served yet {}", live.assessment.message).trim());
+        if self.unchanged_for(PATIENCE) { waiting } else { Verdict::Pending }
+    }
+
+    fn remove(&mut self, prune: Prune, paused: bool) -> Verdict {
+        let discovery = self.view.discovery;
+        match discovery.preferred(&self.key.group, &self.key.kind) {
+            None if discovery.is_broken(&self.key.group) => {
+                return stuck(CopyState::Waiting, format!("the cluster's API {} does not answer", self.key.group));
+            }
+            Some(resource) if resource.namespaced != self.key.namespace.is_empty() => {}
+            _ => return Verdict::Met,
+        }
+        let live = match &self.object.presence {
+            Presence::Unseen => return Verdict::Due(Step::Read),
+            Presence::Present(live) if live.marks.marked() => live,
+            Presence::Absent | Presence::Present(_) => return Verdict::Met,
+        };
+        match prune {
+            _ if paused => suspended(),
+            _ if let Some(verdict) = self.yields(live) => verdict,
+            Prune::Orphan => Verdict::Due(Step::Release),
+            Prune::Delete if live.terminating => self.terminating(),
+            Prune::Delete => Verdict::Due(Step::Delete),
+        }
+    }
+}
+
+pub fn is_definition(key: &ObjectKey) -> bool {
+    key.is("apiextensions.k8s.io", "CustomResourceDefinition")
+}

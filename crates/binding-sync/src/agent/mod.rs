@@ -1,0 +1,241 @@
+//! Keeps one cluster like its bindings, and says what it sees there. It knows nothing of leases or of gRPC.
+//!
+//! One task owns all the state. Watches, probes and writes run beside it and send it [`Input`]s. After taking whatever
+//! has queued up, it judges the objects that changed, starts what is due, and reports the bindings that they touch.
+
+mod bindings;
+mod dispatch;
+mod facts;
+mod judge;
+mod object;
+mod observe;
+mod presence;
+mod survey;
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    time::Duration,
+};
+
+use berth_kinds::Kind;
+use berth_model::{ClusterFacts, ContentHash, ObjectKey, Observation, Revision, WorkloadId};
+use berth_proto::{Bound, v1::Credentials};
+use tokio::{
+    sync::mpsc,
+    task::JoinSet,
+    time::{Instant, sleep_until},
+};
+
+use self::{
+    bindings::Binding,
+    dispatch::{Finished, Queue},
+    facts::Facts,
+    judge::View,
+    object::{Goal, Object, Verdict},
+    observe::Stored,
+    survey::{Sighting, Survey},
+};
+use crate::{contents::Contents, inventory::Inventory, permit::Permit};
+
+/// Inputs taken before anything is judged. It bounds how long a flood of events can hold up a write.
+const TURN: usize = 256;
+
+/// Changes to a cluster's bindings that take effect together.
+#[derive(Default)]
+pub struct Batch {
+    /// Bindings that it does not hold are forgotten, which deletes nothing.
+    pub snapshot: bool,
+    pub bindings: Vec<Bound>,
+    pub forgotten: Vec<WorkloadId>,
+    /// The compiled rules that its items name, unless an earlier batch had them.
+    pub rules: HashMap<ContentHash, Kind>,
+    /// Set when they change.
+    pub credentials: Option<Option<Credentials>>,
+    pub cursor: Revision,
+}
+
+/// What was last reported of a cluster.
+#[derive(Default)]
+pub struct Recalled {
+    pub observations: Vec<(WorkloadId, Observation)>,
+    pub facts: Option<ClusterFacts>,
+}
+
+pub enum Input {
+    Batch(Box<Batch>),
+    /// Nothing is reported before this, and nothing that runs once is created.
+    Recalled(Box<Recalled>),
+}
+
+/// Takes JSON, and does not block.
+pub trait Report: Send + Sync + 'static {
+    /// Empty forgets it.
+    fn observation(&self, workload: &WorkloadId, json: Vec<u8>);
+    fn facts(&self, json: Vec<u8>);
+}
+
+pub struct Agent {
+    contents: Contents,
+    permit: Permit,
+    report: Box<dyn Report>,
+    stale_status: Duration,
+
+    /// `None` before the first snapshot.
+    cursor: Option<Revision>,
+    bindings: HashMap<WorkloadId, Binding>,
+    rules: HashMap<ContentHash, Kind>,
+    objects: HashMap<ObjectKey, Box<Object>>,
+    inventory: Inventory,
+    survey: Survey,
+    facts: Facts,
+    /// `None` until it is recalled.
+    stored: Option<HashMap<WorkloadId, Stored>>,
+
+    to_judge: HashSet<ObjectKey>,
+    /// Objects to judge again when the cursor moves.
+    ahead: HashSet<ObjectKey>,
+    to_advance: HashSet<WorkloadId>,
+    to_observe: HashSet<WorkloadId>,
+    alarms: BTreeSet<(Instant, ObjectKey)>,
+    queue: Queue,
+    attempts: JoinSet<Finished>,
+}
+
+impl Agent {
+    pub fn new(contents: Contents, permit: Permit, report: impl Report, stale_status: Duration) -> Self {
+        Self {
+            contents,
+            permit,
+            report: Box::new(report),
+            stale_status,
+            cursor: None,
+            bindings: HashMap::new(),
+            rules: HashMap::new(),
+            objects: HashMap::new(),
+            inventory: Inventory::default(),
+            survey: Survey::new(),
+            facts: Facts::default(),
+            stored: None,
+            to_judge: HashSet::new(),
+            ahead: HashSet::new(),
+            to_advance: HashSet::new(),
+            to_observe: HashSet::new(),
+            alarms: BTreeSet::new(),
+            queue: Queue::default(),
+            attempts: JoinSet::new(),
+        }
+    }
+
+    /// Runs until `inputs` closes. Dropping the future stops every request.
+    pub async fn run(mut self, mut inputs: mpsc::Receiver<Input>) {
+        loop {
+            let (alarm, lapsed) = (self.next_alarm(), !self.permit.holds());
+            tokio::select! {
+                input = inputs.recv() => match input {
+                    Some(input) => self.take(input),
+                    None => return,
+                },
+                Some(joined) = self.attempts.join_next() => self.finish(joined),
+                Some(sighting) = self.survey.sightings.recv() => self.see(sighting),
+                () = self.permit.renewed(), if lapsed => {}
+                () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {}
+            }
+            while let Ok(input) = inputs.try_recv() {
+                self.take(input);
+            }
+            while let Some(joined) = self.attempts.try_join_next() {
+                self.finish(joined);
+            }
+            for _ in 0..TURN {
+                let Ok(sighting): Result<Sighting, _> = self.survey.sightings.try_recv() else { break };
+                self.see(sighting);
+            }
+            self.turn();
+        }
+    }
+
+    fn take(&mut self, input: Input) {
+        match input {
+            Input::Batch(batch) => self.bind(*batch),
+            Input::Recalled(recalled) => self.recall(*recalled),
+        }
+    }
+
+    fn next_alarm(&self) -> Option<Instant> {
+        let objects = self.alarms.first().map(|(time, _)| *time);
+        [objects, self.queue.paused_until, self.facts.due].into_iter().flatten().min()
+    }
+
+    fn turn(&mut self) {
+        let now = Instant::now();
+        while self.alarms.first().is_some_and(|(time, _)| *time <= now) {
+            if let Some((_, key)) = self.alarms.pop_first() {
+                self.touch(&key);
+            }
+        }
+        self.queue.paused_until.take_if(|until| *until <= now);
+        if self.survey.is_usable() {
+            for key in std::mem::take(&mut self.to_judge) {
+                self.judge(&key, now);
+            }
+            self.advance();
+            self.dispatch();
+            self.observe(now);
+        }
+        self.report_facts(now);
+    }
+
+    /// Has an object judged, and its bindings observed, again.
+    fn touch(&mut self, key: &ObjectKey) {
+        if let Some(object) = self.objects.get_mut(key) {
+            object.changed = true;
+            self.to_judge.insert(key.clone());
+        }
+    }
+
+    fn judge_all(&mut self) {
+        self.to_judge.extend(self.objects.keys().cloned());
+    }
+
+    fn judge(&mut self, key: &ObjectKey, now: Instant) {
+        let Some(object) = self.objects.get_mut(key) else { return };
+        object.aim();
+        let listed = self.survey.watch_for(key, object);
+        // A binding that is not yet observed is news, and should not wait for a long list.
+        let is_news = |bound: &Bound| match &self.stored {
+            Some(stored) => stored.get(&bound.workload).is_none_or(|stored| stored.revision != bound.revision),
+            None => false,
+        };
+        let view = View {
+            now,
+            cursor: self.cursor.unwrap_or_default(),
+            discovery: &self.survey.discovery,
+            may_guess: listed || object.winner().is_some_and(|want| is_news(&want.bound)),
+            recalled: self.stored.is_some(),
+            autoscaled: self.inventory.is_autoscaled(key),
+        };
+        let (verdict, wake) = if object.busy { (Verdict::Pending, None) } else { judge::judge(key, object, &view) };
+        let stamp = object.live().and_then(|live| live.marks.stamp);
+        if stamp.is_some_and(|stamp| stamp.revision > view.cursor) {
+            self.ahead.insert(key.clone());
+        }
+        self.alarms.extend(wake.map(|wake| (wake, key.clone())));
+        object.changed |= verdict != object.verdict;
+        object.verdict = verdict;
+        let unexplained = object.goal == Goal::None;
+        let stray = unexplained && stamp.is_some() && object.exists();
+        let idle = unexplained && stamp.is_none() && !object.busy && !(key.is("", "Namespace") && object.exists());
+
+        self.facts.note_stray(key, stray);
+        self.count_pods(key);
+        self.tell_bindings(key);
+        self.enqueue(key);
+        if idle {
+            self.objects.remove(key);
+        }
+    }
+
+    fn kind_of(&self, key: &ObjectKey, rule: Option<ContentHash>) -> Kind {
+        rule.and_then(|rule| self.rules.get(&rule)).cloned().unwrap_or_else(|| Kind::of(&key.group, &key.kind))
+    }
+}

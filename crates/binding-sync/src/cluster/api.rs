@@ -1,0 +1,174 @@
+//! Requests to an API server. They bypass `kube`'s typed calls, which log the body of an answer that they cannot parse.
+
+use std::{error::Error, time::Duration};
+
+use berth_proto::v1::Credentials;
+use bytes::Bytes;
+use futures::AsyncBufRead;
+use http::{Method, Request, header};
+use kube::{Client, Config, client::Body, core::Status};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::time::timeout;
+
+/// Longer than the 30 seconds that an admission webhook may take, so that its failure is heard.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ApiError {
+    #[error("{}", .status.message)]
+    Refused { status: Box<Status>, retry_after: Option<Duration> },
+    #[error("{0}")]
+    Silent(String),
+    #[error("the answer cannot be read at byte {0}")]
+    Unreadable(usize),
+}
+
+impl ApiError {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused { status, .. } => Some(status.code),
+            _ => None,
+        }
+    }
+
+    /// How long a server that is shedding load has asked to be left alone.
+    pub fn throttle(&self) -> Option<Duration> {
+        match self {
+            Self::Refused { status, retry_after } if status.code == 429 => {
+                Some(retry_after.unwrap_or(Duration::from_secs(1)).min(Duration::from_secs(60)))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn timed_out() -> Self {
+        Self::Silent("no answer in time".into())
+    }
+
+    pub fn refused(status: Status) -> Self {
+        Self::Refused { status: Box::new(status), retry_after: None }
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        if let kube::Error::Api(status) = error {
+            return Self::refused(*status);
+        }
+        let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
+        Self::Silent(causes.last().map(ToString::to_string).unwrap_or_default())
+    }
+}
+
+/// Serde's own message may quote a Secret's value.
+impl From<serde_json::Error> for ApiError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Unreadable(error.column())
+    }
+}
+
+impl From<http::Error> for ApiError {
+    fn from(error: http::Error) -> Self {
+        Self::refused(Status::failure(&error.to_string(), "BadRequest").with_code(400))
+    }
+}
+
+/// The representation that a read asks for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Form {
+    Whole,
+    MetadataList,
+    MetadataEvents,
+    Discovery,
+}
+
+impl Form {
+    fn accept(self) -> &'static str {
+        match self {
+            Self::Whole => "application/json",
+            Self::MetadataList => "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json",
+            Self::MetadataEvents => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",
+            Self::Discovery => "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json",
+        }
+    }
+}
+
+/// Clones share their connections.
+#[derive(Clone)]
+pub struct Api(Client);
+
+impl Api {
+    pub fn new(credentials: &Credentials) -> Result<Self, String> {
+        let server = credentials.server.parse::<http::Uri>().ok().filter(|url| url.scheme_str() == Some("https"));
+        let mut config = Config::new(server.ok_or("the server is not an https:// URL")?);
+        if !credentials.certificate_authority.is_empty() {
+            let roots = CertificateDer::pem_slice_iter(credentials.certificate_authority.as_bytes());
+            let roots = roots.map(|root| root.map(|der| der.to_vec())).collect::<Result<Vec<_>, _>>();
+            let roots = roots.ok().filter(|roots| !roots.is_empty());
+            config.root_cert = Some(roots.ok_or("the certificate authority is not PEM")?);
+        }
+        let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+        let proxy = given(&credentials.proxy_url).map(|url| url.parse()).transpose();
+        config.proxy_url = proxy.map_err(|_| "the proxy is not a URL")?;
+        config.tls_server_name = given(&credentials.tls_server_name);
+        config.auth_info.token = given(credentials.token.trim()).map(Into::into);
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        // A write that is repeated behind the agent's back could outlast its lease.
+        config.default_retry = false;
+        Client::try_from(config).map(Self).map_err(|error| ApiError::from(error).to_string())
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str, form: Form) -> Result<T, ApiError> {
+        let request = Request::get(path).header(header::ACCEPT, form.accept()).body(Body::empty())?;
+        Ok(serde_json::from_slice(&self.call(request).await?)?)
+    }
+
+    pub async fn send(&self, method: Method, path: &str, media_type: &str, body: &Value) -> Result<Value, ApiError> {
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(header::CONTENT_TYPE, media_type)
+            .header(header::ACCEPT, Form::Whole.accept())
+            .body(Body::from(serde_json::to_vec(body)?))?;
+        Ok(serde_json::from_slice(&self.call(request).await?)?)
+    }
+
+    pub async fn stream(&self, path: &str, form: Form) -> Result<impl AsyncBufRead + use<>, ApiError> {
+        let request = Request::get(path).header(header::ACCEPT, form.accept()).body(Vec::new())?;
+        Ok(timeout(REQUEST_TIMEOUT, self.0.request_stream(request)).await.map_err(|_| ApiError::timed_out())??)
+    }
+
+    async fn call(&self, request: Request<Body>) -> Result<Bytes, ApiError> {
+        let exchange = async {
+            let (head, body) = self.0.send(request).await?.into_parts();
+            let body = body.collect_bytes().await?;
+            if head.status.is_success() {
+                return Ok(body);
+            }
+            let status = serde_json::from_slice::<Status>(&body).ok().filter(|status| !status.message.is_empty());
+            let status = status.unwrap_or_else(|| Status::failure(&head.status.to_string(), ""));
+            let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+            Err(ApiError::Refused {
+                status: Box::new(status.with_code(head.status.as_u16())),
+                retry_after: seconds.map(Duration::from_secs),
+            })
+        };
+        timeout(REQUEST_TIMEOUT, exchange).await.map_err(|_| ApiError::timed_out())?
+    }
+}
+
+/// Makes text safe as a path segment or a query value.
+pub fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for byte in text.bytes() {
+        if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
+            escaped.push(byte.into());
+        } else {
+            escaped += &format!("%{byte:02X}");
+        }
+    }
+    escaped
+}

@@ -1,0 +1,58 @@
+//! Whether a cluster answers.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{Api, ApiError, Form};
+use crate::copy::text;
+
+const INTERVAL: Duration = Duration::from_secs(4);
+const RETRY: Duration = Duration::from_secs(1);
+const PATIENCE: Duration = Duration::from_secs(5);
+/// A failure that is over sooner is not reported.
+const GRACE: Duration = Duration::from_secs(8);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Reach {
+    #[default]
+    Unknown,
+    /// Its Kubernetes version.
+    Usable(String),
+    Refusing(String),
+    Unreachable(String),
+}
+
+impl Reach {
+    pub fn trouble(&self) -> Option<&str> {
+        match self {
+            Self::Refusing(why) | Self::Unreachable(why) => Some(why),
+            Self::Unknown | Self::Usable(_) => None,
+        }
+    }
+}
+
+/// Calls `tell` with each change, for ever.
+pub async fn probe<Told: Future>(api: Api, tell: impl Fn(Reach) -> Told) {
+    let (mut told, mut failing_since) = (Reach::Unknown, None);
+    loop {
+        let began = Instant::now();
+        let answer = timeout(PATIENCE, api.get::<Value>("/version", Form::Whole)).await;
+        let reach = match answer.unwrap_or_else(|_| Err(ApiError::timed_out())) {
+            Ok(version) => Reach::Usable(text(&version["gitVersion"]).into()),
+            Err(error) => match error.code() {
+                Some(429) => told.clone(),
+                Some(401 | 403) => Reach::Refusing(format!("it refuses Berth's credentials: {error}")),
+                Some(..500) => Reach::Refusing(format!("it does not answer as Kubernetes does: {error}")),
+                _ => Reach::Unreachable(format!("it cannot be reached: {error}")),
+            },
+        };
+        failing_since = reach.trouble().map(|_| failing_since.unwrap_or(began));
+        if reach != told && failing_since.is_none_or(|since: Instant| since.elapsed() >= GRACE) {
+            told = reach.clone();
+            tell(reach).await;
+        }
+        sleep(if failing_since.is_some() { RETRY } else { INTERVAL }).await;
+    }
+}

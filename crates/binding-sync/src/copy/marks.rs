@@ -1,0 +1,121 @@
+//! What Berth puts on a copy, so that it knows the copy again.
+
+use berth_kinds::set_pointer;
+use berth_model::{ContentHash, Revision};
+use serde_json::{Value, json};
+
+use super::{fields, text};
+
+pub const MANAGER: &str = "berth";
+/// Holds the fields of a copy that Berth has let go of, so that they stay and can be adopted again.
+pub const FORMER_MANAGER: &str = "berth-released";
+pub const SELECTOR: &str = "berth.dev/managed=true";
+const LABEL: &str = "berth.dev/managed";
+const HASH: &str = "berth.dev/hash";
+const REVISION: &str = "berth.dev/revision";
+/// On a namespace that did not exist before Berth made it.
+const CREATED: &str = "berth.dev/created";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stamp {
+    pub hash: ContentHash,
+    pub revision: Revision,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Marks {
+    pub labelled: bool,
+    annotated: bool,
+    /// Berth's field manager owns something.
+    managed: bool,
+    pub created: bool,
+    /// Only one that Berth wrote counts: controllers copy annotations to what they make, and people edit them.
+    pub stamp: Option<Stamp>,
+}
+
+impl Marks {
+    pub fn of(object: &Value) -> Self {
+        let (metadata, owned) = (&object["metadata"], fields::owned(object));
+        let annotations = &metadata["annotations"];
+        let written = |name: &str| {
+            owned?["f:metadata"]["f:annotations"].get(format!("f:{name}")).map(|_| text(&annotations[name]))
+        };
+        let stamp = || Some(Stamp { hash: written(HASH)?.parse().ok()?, revision: written(REVISION)?.parse().ok()? });
+        Self {
+            labelled: metadata["labels"][LABEL] == "true",
+            annotated: annotations.get(HASH).is_some(),
+            managed: owned.is_some(),
+            created: annotations[CREATED] == "true",
+            stamp: stamp(),
+        }
+    }
+
+    /// Berth may delete it.
+    pub fn marked(self) -> bool {
+        self.labelled || self.annotated
+    }
+
+    /// Berth may write it.
+    pub fn ours(self) -> bool {
+        self.marked() || self.managed
+    }
+}
+
+fn put(manifest: &mut Value, map: &str, name: &str, value: String) {
+    set_pointer(manifest, &format!("/metadata/{map}/{}", name.replace('/', "~1")), value.into());
+}
+
+pub fn stamp(manifest: &mut Value, stamp: Stamp) {
+    put(manifest, "labels", LABEL, "true".into());
+    put(manifest, "annotations", HASH, stamp.hash.to_string());
+    put(manifest, "annotations", REVISION, format!("{:019}", stamp.revision));
+}
+
+pub fn note_created(manifest: &mut Value) {
+    put(manifest, "annotations", CREATED, "true".into());
+}
+
+/// Drops the marks of a manifest that was exported from a cluster, which say nothing about this copy.
+pub fn clear(manifest: &mut Value) {
+    for (map, name) in [("labels", LABEL), ("annotations", HASH), ("annotations", REVISION), ("annotations", CREATED)] {
+        if let Some(Value::Object(map)) = manifest.get_mut("metadata").and_then(|metadata| metadata.get_mut(map)) {
+            map.shift_remove(name);
+        }
+    }
+}
+
+/// A merge patch that takes every mark off `live` and leaves its other fields.
+pub fn release(live: &Value) -> Value {
+    let mut managers = fields::managers(live).to_vec();
+    if managers.iter().any(fields::is_berths) {
+        managers.retain(|entry| entry["manager"] != FORMER_MANAGER);
+    }
+    for entry in managers.iter_mut().filter(|entry| fields::is_berths(entry)) {
+        entry["manager"] = FORMER_MANAGER.into();
+        // An applier would conflict with whoever applies the object next.
+        entry["operation"] = "Update".into();
+    }
+    json!({"metadata": {
+        "labels": {LABEL: null},
+        "annotations": {HASH: null, REVISION: null, CREATED: null},
+        "managedFields": managers,
+    }})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stamp_counts_only_while_berth_owns_it() {
+        let written = Stamp { hash: ContentHash::of_bytes(b"x"), revision: 7 };
+        let mut object = json!({"metadata": {}});
+        stamp(&mut object, written);
+        assert_eq!(object["metadata"]["annotations"][REVISION], "0000000000000000007");
+        assert!(Marks::of(&object).marked() && Marks::of(&object).stamp.is_none());
+
+        let set = json!({"f:metadata": {"f:annotations": {"f:berth.dev/hash": {}, "f:berth.dev/revision": {}}}});
+        object["metadata"]["managedFields"] = json!([{"manager": MANAGER, "operation": "Apply", "fieldsV1": set}]);
+        assert_eq!(Marks::of(&object).stamp, Some(written));
+    }
+}

@@ -1,0 +1,113 @@
+//! Brings an agent what Berth's other services hold for its cluster: bindings, credentials and stored observations.
+
+use std::collections::HashSet;
+
+use berth_kinds::Kind;
+use berth_model::{Content, ContentHash, rules::KindRuleSpec};
+use berth_proto::{Bound, Connection, key_of, parse_json, v1};
+use berth_service::Backoff;
+use tokio::sync::{mpsc, watch};
+use tonic::Status;
+
+use crate::{
+    agent::{Batch, Input, Recalled},
+    contents::Contents,
+};
+
+pub async fn fetch_contents(scheduler: Connection, hashes: Vec<ContentHash>) -> Result<Vec<Content>, Status> {
+    let hashes = hashes.iter().map(|hash| hash.0.into()).collect();
+    let answer = scheduler.scheduler().contents(v1::ContentsRequest { hashes }).await?;
+    Ok(answer.into_inner().contents.into_iter().map(Content::from_json).collect())
+}
+
+pub struct Feed<'a> {
+    pub cluster: &'a str,
+    pub contents: &'a Contents,
+    pub agent: &'a mpsc::Sender<Input>,
+}
+
+impl Feed<'_> {
+    /// Runs for ever. Each connection starts with a snapshot.
+    pub async fn bindings(&self, scheduler: &Connection, credentials: &watch::Sender<Option<v1::Credentials>>) {
+        let mut backoff = Backoff::new();
+        loop {
+            if let Err(error) = self.stream(scheduler, credentials, &mut backoff).await {
+                tracing::warn!(cause = error.message(), "the stream of bindings broke");
+            }
+            backoff.wait().await;
+        }
+    }
+
+    async fn stream(
+        &self,
+        scheduler: &Connection,
+        credentials: &watch::Sender<Option<v1::Credentials>>,
+        backoff: &mut Backoff,
+    ) -> Result<(), Status> {
+        let request = v1::BindingsRequest { cluster: self.cluster.to_owned() };
+        let mut stream = scheduler.scheduler().bindings(request).await?.into_inner();
+        let mut batch = Batch { snapshot: true, ..Batch::default() };
+        let mut rules = HashSet::new();
+        while let Some(message) = stream.message().await? {
+            if !batch.snapshot && !message.forgotten.is_empty() {
+                // The agent forgets before it binds, so a binding from an earlier message must not outlive this.
+                let forgotten: HashSet<_> = message.forgotten.iter().filter_map(|key| key_of(Some(key)).ok()).collect();
+                batch.bindings.retain(|bound| !forgotten.contains(&bound.workload));
+                batch.forgotten.extend(forgotten);
+            }
+            for binding in message.bindings {
+                let bound = Bound::try_from(binding)?;
+                for rule in bound.items.iter().filter_map(|item| item.rule).filter(|rule| rules.insert(*rule)) {
+                    batch.rules.extend(compile(&self.contents.get(rule).await?).map(|kind| (rule, kind)));
+                }
+                batch.bindings.push(bound);
+            }
+            batch.credentials = message.credentials.map(|change| change.credentials).or(batch.credentials);
+            let Some(cursor) = message.cursor else { continue };
+            if let Some(latest) = &batch.credentials {
+                credentials.send_replace(latest.clone());
+            }
+            let whole = Batch { cursor, ..std::mem::take(&mut batch) };
+            let _ = self.agent.send(Input::Batch(Box::new(whole))).await;
+            backoff.reset();
+        }
+        Ok(())
+    }
+
+    /// Returns once the agent has all that is stored.
+    pub async fn recall(&self, aggregator: &Connection) {
+        let mut backoff = Backoff::new();
+        loop {
+            match self.try_recall(aggregator).await {
+                Ok(recalled) => return drop(self.agent.send(Input::Recalled(Box::new(recalled))).await),
+                Err(error) => tracing::warn!(cause = error.message(), "cannot recall observations"),
+            }
+            backoff.wait().await;
+        }
+    }
+
+    async fn try_recall(&self, aggregator: &Connection) -> Result<Recalled, Status> {
+        let request = v1::RecallRequest { cluster: self.cluster.to_owned() };
+        let mut stream = aggregator.aggregator().recall(request).await?.into_inner();
+        let mut recalled = Recalled::default();
+        while let Some(message) = stream.message().await? {
+            for observed in message.observations {
+                let observation = parse_json("observation", &observed.observation)?.unwrap_or_default();
+                recalled.observations.push((key_of(observed.workload.as_ref())?, observation));
+            }
+            recalled.facts = parse_json("facts", &message.facts)?.or(recalled.facts);
+            if message.complete {
+                return Ok(recalled);
+            }
+        }
+        Err(Status::unavailable("the stream ended early"))
+    }
+}
+
+fn compile(content: &Content) -> Option<Kind> {
+    let kind = content.parse::<KindRuleSpec>().ok().and_then(|rule| Kind::from_rule(&rule).ok());
+    if kind.is_none() {
+        tracing::warn!(rule = %content.hash(), "a kind's rule cannot be compiled, so the usual conventions apply");
+    }
+    kind
+}

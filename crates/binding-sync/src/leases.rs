@@ -1,0 +1,118 @@
+//! Runs an agent for each cluster that this replica has leased.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use berth_model::ClusterName;
+use berth_proto::{Connection, v1};
+use berth_service::Context;
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinHandle,
+    time::{Instant, MissedTickBehavior, interval, timeout},
+};
+use tonic::Status;
+use tracing::Instrument;
+
+use crate::{agent::Agent, contents::Contents, feed::Feed, permit::Permit, renewal, reporter::Reporter};
+
+const INTERVAL: Duration = Duration::from_secs(1);
+const CALL_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// What every cluster's agent shares.
+pub struct Shared {
+    pub scheduler: Connection,
+    pub aggregator: Connection,
+    pub api: Connection,
+    pub contents: Contents,
+    pub reporter: Arc<Reporter>,
+    pub stale_status: Duration,
+}
+
+struct Lease {
+    fence: i64,
+    end: watch::Sender<Instant>,
+    task: JoinHandle<()>,
+}
+
+impl Lease {
+    /// The agent has stopped when this returns.
+    async fn end(self) {
+        self.end.send_replace(Instant::now());
+        self.task.abort();
+        let _ = self.task.await;
+    }
+}
+
+/// Returns at shutdown, having given the leases up.
+pub async fn hold(shared: Arc<Shared>, context: &Context) {
+    let mut leases = HashMap::new();
+    let mut ticks = interval(INTERVAL);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let renewing = async {
+        loop {
+            ticks.tick().await;
+            let sent = Instant::now();
+            let answer = call(&shared, context, false).await;
+            context.set_ready(answer.is_ok());
+            match answer {
+                Ok(answer) => adjust(&mut leases, &shared, answer, sent).await,
+                Err(error) => tracing::warn!(cause = error.message(), "cannot lease clusters"),
+            }
+        }
+    };
+    context.shutdown.run_until_cancelled(renewing).await;
+    for lease in leases.into_values() {
+        lease.end().await;
+    }
+    if let Err(error) = call(&shared, context, true).await {
+        tracing::warn!(cause = error.message(), "cannot give the leases up, so they will run out");
+    }
+}
+
+async fn call(shared: &Shared, context: &Context, leave: bool) -> Result<v1::LeaseClustersResponse, Status> {
+    let request = v1::LeaseClustersRequest { holder: Some(context.holder.clone()), leave };
+    let answer = timeout(CALL_TIMEOUT, shared.scheduler.scheduler().lease_clusters(request)).await;
+    Ok(answer.map_err(|_| Status::deadline_exceeded("no answer in time"))??.into_inner())
+}
+
+async fn adjust(
+    leases: &mut HashMap<ClusterName, Lease>,
+    shared: &Arc<Shared>,
+    answer: v1::LeaseClustersResponse,
+    sent: Instant,
+) {
+    // Under a new fence another replica may have had the cluster meanwhile, so nothing known of it can be trusted.
+    let is_over = |cluster: &ClusterName, lease: &mut Lease| {
+        answer.fences.get(cluster.as_str()) != Some(&lease.fence) || lease.task.is_finished()
+    };
+    for (_, lease) in leases.extract_if(is_over).collect::<Vec<_>>() {
+        lease.end().await;
+    }
+    let end = sent + Duration::from_millis(answer.lease_millis.into());
+    for (cluster, fence) in answer.fences {
+        let lease = leases.entry(cluster.into()).or_insert_with_key(|cluster| {
+            let (end, permit) = Permit::until(end);
+            let span = tracing::info_span!("cluster", name = %cluster);
+            Lease {
+                fence,
+                end,
+                task: tokio::spawn(serve(shared.clone(), cluster.clone(), fence, permit).instrument(span)),
+            }
+        });
+        lease.end.send_replace(end);
+    }
+}
+
+async fn serve(shared: Arc<Shared>, cluster: ClusterName, fence: i64, permit: Permit) {
+    tracing::info!(fence, "leased");
+    let (sender, inputs) = mpsc::channel(16);
+    let (credentials, latest) = watch::channel(None);
+    let feed = Feed { cluster: &cluster, contents: &shared.contents, agent: &sender };
+    let outbox = shared.reporter.open(&cluster, fence);
+    tokio::join!(
+        feed.bindings(&shared.scheduler, &credentials),
+        feed.recall(&shared.aggregator),
+        Agent::new(shared.contents.clone(), permit.clone(), outbox, shared.stale_status).run(inputs),
+        renewal::keep_renewing(&cluster, &shared.api, &permit, latest),
+    );
+}

@@ -1,0 +1,203 @@
+//! Sends what the agents see to the status-aggregator: whatever has queued up, in one call, again and again.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use berth_model::{ClusterName, WorkloadId};
+use berth_proto::{Connection, v1};
+use berth_service::Backoff;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout, timeout_at},
+};
+
+use crate::agent::Report;
+
+const HEARTBEAT: Duration = Duration::from_secs(3);
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
+const MESSAGE_BYTES: usize = 4 << 20;
+
+#[derive(Default)]
+struct Unsent {
+    fence: i64,
+    observations: HashMap<WorkloadId, Vec<u8>>,
+    facts: Vec<u8>,
+}
+
+impl Unsent {
+    fn is_empty(&self) -> bool {
+        self.observations.is_empty() && self.facts.is_empty()
+    }
+}
+
+#[derive(Default)]
+pub struct Reporter {
+    clusters: Mutex<HashMap<ClusterName, Unsent>>,
+    queued: Notify,
+}
+
+/// One cluster's way to the reporter. The cluster's heartbeats end when it is dropped.
+pub struct Outbox {
+    reporter: Arc<Reporter>,
+    cluster: ClusterName,
+    fence: i64,
+}
+
+impl Outbox {
+    fn edit(&self, edit: impl FnOnce(&mut Unsent)) {
+        if let Some(unsent) = self.reporter.clusters.lock().get_mut(&self.cluster).filter(|it| it.fence == self.fence) {
+            edit(unsent);
+            self.reporter.queued.notify_one();
+        }
+    }
+}
+
+impl Report for Outbox {
+    fn observation(&self, workload: &WorkloadId, json: Vec<u8>) {
+        self.edit(|unsent| drop(unsent.observations.insert(workload.clone(), json)));
+    }
+
+    fn facts(&self, json: Vec<u8>) {
+        self.edit(|unsent| unsent.facts = json);
+    }
+}
+
+impl Drop for Outbox {
+    fn drop(&mut self) {
+        let mut clusters = self.reporter.clusters.lock();
+        if clusters.get(&self.cluster).is_some_and(|unsent| unsent.fence == self.fence) {
+            clusters.remove(&self.cluster);
+        }
+    }
+}
+
+impl Reporter {
+    pub fn open(self: &Arc<Self>, cluster: &ClusterName, fence: i64) -> Outbox {
+        self.clusters.lock().insert(cluster.clone(), Unsent { fence, ..Unsent::default() });
+        Outbox { reporter: self.clone(), cluster: cluster.clone(), fence }
+    }
+
+    pub async fn run(&self, aggregator: &Connection) {
+        let (mut sequence, mut heartbeat, mut backoff) = (0, Instant::now(), Backoff::new());
+        loop {
+            let beat = Instant::now() >= heartbeat;
+            let taken = self.take(beat);
+            if beat {
+                heartbeat = Instant::now() + HEARTBEAT;
+            }
+            if taken.is_empty() {
+                let _ = timeout_at(heartbeat, self.queued.notified()).await;
+                continue;
+            }
+            sequence = Timestamp::now().as_microsecond().max(sequence + 1);
+            let clusters = taken.iter().map(|(cluster, unsent)| message(cluster, unsent, sequence)).collect();
+            let answer = timeout(CALL_TIMEOUT, aggregator.aggregator().report(v1::ReportRequest { clusters })).await;
+            match answer.unwrap_or_else(|_| Err(tonic::Status::deadline_exceeded("no answer in time"))) {
+                // These have a newer holder, and the next lease call will say so.
+                Ok(answer) => {
+                    answer
+                        .into_inner()
+                        .dropped
+                        .iter()
+                        .for_each(|cluster| tracing::info!(cluster, "a report was dropped"));
+                    backoff.reset();
+                }
+                Err(error) => {
+                    tracing::warn!(cause = error.message(), "cannot report to the status-aggregator");
+                    self.put_back(taken);
+                    heartbeat = Instant::now();
+                    backoff.wait().await;
+                }
+            }
+        }
+    }
+
+    /// Each cluster gets an equal part of the message, so that a busy one does not keep the others waiting.
+    fn take(&self, heartbeat: bool) -> Vec<(ClusterName, Unsent)> {
+        let mut clusters = self.clusters.lock();
+        let share = MESSAGE_BYTES / clusters.values().filter(|unsent| !unsent.is_empty()).count().max(1);
+        let mut total = 0;
+        let mut take = |unsent: &mut Unsent| {
+            let mut taken = Unsent { fence: unsent.fence, ..Unsent::default() };
+            if total < MESSAGE_BYTES {
+                taken.facts = std::mem::take(&mut unsent.facts);
+                let mut size = 0;
+                let within = unsent.observations.extract_if(|_, json| {
+                    let fits = size < share;
+                    size += if fits { json.len() + 128 } else { 0 };
+                    fits
+                });
+                taken.observations = within.collect();
+                total += size + taken.facts.len();
+            }
+            taken
+        };
+        let taken = clusters.iter_mut().map(|(cluster, unsent)| (cluster.clone(), take(unsent)));
+        taken.filter(|(_, taken)| heartbeat || !taken.is_empty()).collect()
+    }
+
+    /// What has queued up meanwhile is newer, and stays.
+    fn put_back(&self, taken: Vec<(ClusterName, Unsent)>) {
+        let mut clusters = self.clusters.lock();
+        for (cluster, taken) in taken {
+            let Some(unsent) = clusters.get_mut(&cluster).filter(|unsent| unsent.fence == taken.fence) else {
+                continue;
+            };
+            for (workload, json) in taken.observations {
+                unsent.observations.entry(workload).or_insert(json);
+            }
+            if unsent.facts.is_empty() {
+                unsent.facts = taken.facts;
+            }
+        }
+    }
+}
+
+fn message(cluster: &str, unsent: &Unsent, sequence: i64) -> v1::ClusterReport {
+    let observed = |(workload, json): (&WorkloadId, &Vec<u8>)| v1::Observed {
+        workload: Some(workload.into()),
+        observation: json.clone(),
+    };
+    v1::ClusterReport {
+        cluster: cluster.to_owned(),
+        fence: unsent.fence,
+        sequence,
+        observations: unsent.observations.iter().map(observed).collect(),
+        facts: unsent.facts.clone(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_report_is_sent_again_without_replacing_newer_news() {
+        let reporter = Arc::new(Reporter::default());
+        let outbox = reporter.open(&"a".into(), 1);
+        let [web, db] = ["web", "db"].map(WorkloadId::of_namespace);
+        outbox.observation(&web, b"old".into());
+        outbox.observation(&db, b"only".into());
+        let failed = reporter.take(false);
+        outbox.observation(&web, b"new".into());
+        reporter.put_back(failed);
+
+        assert_eq!(reporter.take(false)[0].1.observations, HashMap::from([(web, b"new".into()), (db, b"only".into())]));
+        assert_eq!((reporter.take(false).len(), reporter.take(true).len()), (0, 1));
+        drop(outbox);
+        assert!(reporter.take(true).is_empty());
+    }
+
+    #[test]
+    fn a_flood_is_cut_into_messages_that_leave_room_for_other_clusters() {
+        let reporter = Arc::new(Reporter::default());
+        let [busy, quiet] = ["busy", "quiet"].map(|name| reporter.open(&name.into(), 1));
+        (0..100).for_each(|index| busy.observation(&WorkloadId::of_namespace(&index.to_string()), vec![0; 100_000]));
+        quiet.observation(&WorkloadId::default(), vec![0]);
+
+        let taken: HashMap<_, _> = reporter.take(false).into_iter().collect();
+        assert_eq!(taken["quiet"].observations.len(), 1);
+        assert!(taken["busy"].observations.len() * 100_000 < MESSAGE_BYTES);
+    }
+}

@@ -1,0 +1,140 @@
+//! Deleting and releasing a copy, and the checks that keep a deletion from taking other things with it.
+
+use std::sync::Arc;
+
+use berth_kinds::Kind;
+use berth_model::{ObjectKey, split_api_version};
+use futures::{StreamExt, TryStreamExt, stream};
+use http::Method;
+use serde_json::{Value, json};
+
+use super::{Failure, Kept, Outcome, Writer};
+use crate::{
+    cluster::{Discovery, Listing, Resource, discover},
+    copy::{
+        Live, list,
+        marks::{self, Marks},
+        text,
+    },
+};
+
+/// For an object whose deletion deletes others.
+pub enum Guard {
+    Namespace(Kept),
+    Definition(Kept),
+}
+
+impl Writer {
+    pub(super) async fn delete(&self, live: &Live, guard: Option<Guard>) -> Result<Outcome, Failure> {
+        let objection = match &guard {
+            Some(Guard::Namespace(_)) if !live.marks.created => Some("Berth did not create it".to_owned()),
+            Some(Guard::Namespace(kept)) => self.keeps_namespace(kept).await?,
+            Some(Guard::Definition(kept)) => self.keeps_definition(kept).await?,
+            None => None,
+        };
+        if let Some(why) = objection {
+            return Ok(Outcome::Spared(self.release().await?, why));
+        }
+        let options = json!({
+            "apiVersion": "v1", "kind": "DeleteOptions", "propagationPolicy": "Background",
+            "preconditions": {"uid": live.uid, "resourceVersion": live.resource_version},
+        });
+        let answer = self.write(Method::DELETE, "", "application/json", &options).await?;
+        // Some kinds answer with the object whether or not it is gone.
+        Ok(Outcome::Read(if answer["kind"] == "Status" { None } else { self.read().await? }))
+    }
+
+    pub(super) async fn release(&self) -> Result<Option<Value>, Failure> {
+        match self.read().await? {
+            Some(live) if Marks::of(&live).marked() => self.patch(&live, marks::release(&live)).await.map(Some),
+            other => Ok(other),
+        }
+    }
+
+    /// A kind that was added a moment ago must not be missed, so this does not use the agent's discovery.
+    async fn discover(&self) -> Result<Discovery, Failure> {
+        discover(&self.api, &Discovery::default()).await.map_err(|error| unchecked("which kinds are served", error))
+    }
+
+    async fn keeps_namespace(&self, kept: &Kept) -> Result<Option<String>, Failure> {
+        let discovery = &self.discover().await?;
+        let stores_nothing = |api_version: &str| split_api_version(api_version).0.ends_with("metrics.k8s.io");
+        if let Some(broken) = discovery.broken.iter().find(|api_version| !stores_nothing(api_version)) {
+            return Err(unchecked(broken, "that API does not answer"));
+        }
+        let kinds = discovery.stored().filter(|resource| resource.namespaced && resource.kind != "Event");
+        let searches: Vec<_> = kinds
+            .map(|resource| {
+                self.find(resource, &self.key.name, move |key, object| {
+                    if is_berths(object) {
+                        kept.contains(key) || Kind::of(&key.group, &key.kind).holds_data()
+                    } else {
+                        !is_generated(key, object) && !follows_its_owners(object, discovery)
+                    }
+                })
+            })
+            .collect();
+        let found: Vec<_> = stream::iter(searches).buffered(4).try_collect().await?;
+        Ok(found.into_iter().flatten().next().map(|key| format!("it still holds {key}")))
+    }
+
+    async fn keeps_definition(&self, kept: &Kept) -> Result<Option<String>, Failure> {
+        let discovery = self.discover().await?;
+        let found = match discovery.defined_by(&self.key.name) {
+            Some(resource) => self.find(resource, "", |key, object| !is_berths(object) || kept.contains(key)).await?,
+            None => return Ok(Some("its kind is not served, so its instances cannot be checked".into())),
+        };
+        Ok(found.map(|key| format!("it still has the instance {key}")))
+    }
+
+    /// The first object that is not on its way out and that `matters`.
+    async fn find(
+        &self,
+        resource: &Arc<Resource>,
+        namespace: &str,
+        matters: impl Fn(&ObjectKey, &Value) -> bool,
+    ) -> Result<Option<ObjectKey>, Failure> {
+        let mut listing = Listing::<Value>::new(&self.api, &resource.collection(namespace)).metadata_only();
+        while let Some(page) = listing.page().await.map_err(|error| unchecked(&resource.plural, error))? {
+            let staying = page.iter().filter(|object| object["metadata"]["deletionTimestamp"].is_null());
+            let mut keyed = staying.map(|object| (resource.key(object), object));
+            if let Some((key, _)) = keyed.find(|(key, object)| matters(key, object)) {
+                return Ok(Some(key));
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn unchecked(what: &str, cause: impl std::fmt::Display) -> Failure {
+    Failure::Refused(format!("cannot check {what}: {cause}"))
+}
+
+fn is_berths(object: &Value) -> bool {
+    Marks::of(object).stamp.is_some()
+}
+
+/// Owners in the same namespace are judged themselves, or are gone and have left this as garbage.
+fn follows_its_owners(object: &Value, discovery: &Discovery) -> bool {
+    let owners = list(&object["metadata"]["ownerReferences"]);
+    let is_near = |owner: &Value| {
+        let resource = discovery.preferred(split_api_version(text(&owner["apiVersion"])).0, text(&owner["kind"]));
+        resource.is_some_and(|resource| resource.namespaced)
+    };
+    !owners.is_empty() && owners.iter().all(is_near)
+}
+
+fn is_generated(key: &ObjectKey, object: &Value) -> bool {
+    let metadata = &object["metadata"];
+    match (key.group.as_str(), key.kind.as_str()) {
+        ("", "ConfigMap") => key.name == "kube-root-ca.crt",
+        ("", "ServiceAccount") => key.name == "default",
+        ("", "Secret") => metadata["annotations"]["kubernetes.io/service-account.name"] == "default",
+        ("", "Endpoints") => {
+            let managers = list(&metadata["managedFields"]);
+            !metadata["labels"]["endpoints.kubernetes.io/managed-by"].is_null()
+                || !managers.is_empty() && managers.iter().all(|entry| entry["manager"] == "kube-controller-manager")
+        }
+        _ => false,
+    }
+}
