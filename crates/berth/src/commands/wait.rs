@@ -7,6 +7,7 @@ use berth_model::{Condition, ObjectKey};
 use berth_proto::v1::{WaitRequest, wait_request::Until};
 use berth_service::Backoff;
 use jiff::SignedDuration;
+use tonic::Code;
 
 use crate::{
     selection::{Namespace, Selection},
@@ -17,6 +18,8 @@ use crate::{
 
 /// Even one look takes the server a few reads.
 const ONE_LOOK: Duration = Duration::from_secs(1);
+/// An object that kubectl has just made on the hub takes a moment to arrive.
+const ARRIVAL: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -57,6 +60,9 @@ pub async fn until(server: &Server, keys: &[ObjectKey], goal: Until, timeout: Du
                     note(format_args!("warning: {}; trying again", server.explain(status.into())));
                 }
                 let _ = tokio::time::timeout(timeout.saturating_sub(start.elapsed()), backoff.wait()).await;
+            }
+            Err(status) if status.code() == Code::NotFound && start.elapsed() < ARRIVAL.min(timeout) => {
+                backoff.wait().await;
             }
             outcome => return Ok(outcome.map(drop)?),
         }
