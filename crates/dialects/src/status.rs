@@ -1,6 +1,9 @@
 //! What is known of a rule object, and the parts of its status that all dialects share.
 
-use berth_model::{ClusterName, ClusterState, Condition, ObjectKey, Resources, rules::WorkloadReference};
+use berth_model::{
+    ClusterName, ClusterState, Condition, ObjectKey, Observation, Refusal, Resources, Staging, Workload,
+    rules::WorkloadReference,
+};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -14,6 +17,11 @@ pub struct RuleStatus<'a> {
     pub generation: i64,
     pub conditions: &'a [Condition],
     pub detail: Detail<'a>,
+    /// The manifest that is in force, for what a dialect echoes.
+    pub manifest: &'a Value,
+    /// What the last projection gave, so that a dialect's own conditions keep their times.
+    pub previous: Option<&'a Value>,
+    pub now: Timestamp,
 }
 
 #[derive(Clone, Debug)]
@@ -31,6 +39,24 @@ pub enum Detail<'a> {
         ready: u32,
         troubles: &'a [(ObjectKey, String)],
     },
+    /// A placement of a set. `workload` is absent if it has never had one.
+    Set {
+        workload: Option<&'a Workload>,
+        /// Every cluster with a target or a binding, by name.
+        clusters: &'a [SetCluster<'a>],
+    },
+    /// `staging` is absent until the run could be initialised or refused.
+    Run {
+        staging: Option<&'a Staging>,
+        workload: Option<&'a Workload>,
+    },
+    Approval {
+        accepted: bool,
+    },
+    Pool {
+        clusters: u32,
+        ready: u32,
+    },
     /// `clusters` has the status of each cluster's ResourceQuota.
     Quota {
         hard: &'a Resources,
@@ -40,7 +66,17 @@ pub enum Detail<'a> {
     Reschedule {
         outcomes: &'a [(WorkloadReference, RescheduleOutcome)],
         finished: Option<Timestamp>,
+        /// The first refusal among its workloads.
+        refusal: Option<&'a Refusal>,
     },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SetCluster<'a> {
+    pub name: &'a ClusterName,
+    pub silent: bool,
+    /// Its copies count only where their stamps are those of the binding's items.
+    pub observation: Option<&'a Observation>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]

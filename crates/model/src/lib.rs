@@ -11,6 +11,8 @@ mod key;
 pub mod manifest;
 mod memory;
 mod observation;
+mod operations;
+mod progress;
 mod quantity;
 pub mod rules;
 mod selector;
@@ -24,15 +26,18 @@ pub use intent::{Intent, Object, Revision, Source};
 pub use key::{ClusterName, KeyError, ObjectKey, split_api_version};
 pub use memory::{Blackout, Cap, Departure, Eviction, EvictionCause, Memory, Moves};
 pub use observation::{
-    BindingHealth, ClusterFacts, ClusterState, CopyObservation, CopyState, Node, Observation, PendingRemoval,
+    BindingHealth, ClusterFacts, ClusterState, CopyObservation, CopyState, Difference, Differences, Node, Observation,
+    PendingRemoval,
 };
+pub use operations::{Act, Approval, Drain, Operations, Rollback, Scope};
+pub use progress::{ClusterProgress, History, Hold, Shift, StageProgress, Staging, WorkloadRevision};
 pub use quantity::{Quantity, QuantityError, Resources};
 pub use selector::{LabelSelector, Labels, Operator, Requirement};
 pub use smol_str::SmolStr;
 pub use status::{Condition, CopyStatus, Status, Truth};
 pub use workload::{
-    Binding, Claim, Decision, Failure, Item, PodShape, Reason, ReasonGroup, Reasons, Removal, Rendering, Role, Share,
-    Subject, Target, Verdict, Workload, WorkloadId,
+    ApplyPolicy, Binding, Claim, Decision, Failure, Item, PodShape, Reason, ReasonGroup, Reasons, Refusal, Removal,
+    Rendering, Role, Share, Subject, Target, Verdict, Version, Workload, WorkloadId,
 };
 
 /// Keeps stored records small, for use with `skip_serializing_if`.

@@ -64,6 +64,31 @@ pub struct CopyObservation {
     /// The copy's own status disagrees with its Pods, so `status` was counted from them.
     #[serde(skip_serializing_if = "is_default")]
     pub stale_status: bool,
+    /// How it differs from the binding, when that is being left as it is.
+    #[serde(skip_serializing_if = "is_default")]
+    pub differences: Option<Differences>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Differences {
+    /// Since when it has differed without a break.
+    pub since: Timestamp,
+    /// When these fields were found, and the copy's generation then.
+    pub observed: Timestamp,
+    pub generation: i64,
+    /// The first hundred.
+    pub fields: Vec<Difference>,
+}
+
+/// Strings are unquoted, long values are cut short, and a Secret's are redacted. `None` is absent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Difference {
+    /// A JSON pointer.
+    pub path: String,
+    pub member: Option<String>,
+    pub intent: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,6 +103,12 @@ pub enum CopyState {
     Conflict,
     /// It differs from the binding, which is suspended.
     Suspended,
+    /// It was changed on the cluster, and the placement only reports that.
+    Drifted,
+    /// The placement only observes. It has been compared, and counts as healthy.
+    Observed,
+    /// Another placement wants it rendered differently, and comes first.
+    Outranked,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -92,6 +123,8 @@ pub struct BindingHealth {
     pub revision: Revision,
     /// Every copy is applied and healthy.
     pub healthy: bool,
+    /// Some copy cannot be applied.
+    pub failed: bool,
     pub unhealthy_since: Option<Timestamp>,
     /// The rest are of the main object.
     pub available: Option<u32>,
@@ -109,6 +142,7 @@ impl Observation {
     }
 
     pub fn health(&self, main: &ObjectKey, carry: &[CarriedState]) -> BindingHealth {
+        use CopyState::{Applied, Conflict, Drifted, Failed, Observed, Outranked};
         let main = self.copy(main);
         let carried = |state: &CarriedState| {
             let value = main?.status.as_ref()?.pointer(&state.path)?;
@@ -116,7 +150,8 @@ impl Observation {
         };
         BindingHealth {
             revision: self.revision,
-            healthy: self.copies.iter().all(|copy| copy.state == CopyState::Applied && copy.healthy),
+            healthy: self.copies.iter().all(|copy| matches!(copy.state, Applied | Observed) && copy.healthy),
+            failed: self.copies.iter().any(|copy| matches!(copy.state, Failed | Conflict | Drifted | Outranked)),
             unhealthy_since: self.copies.iter().filter_map(|copy| copy.unhealthy_since).min(),
             available: main.and_then(|copy| copy.available),
             unschedulable: main.map(|copy| copy.unschedulable.clone()).unwrap_or_default(),

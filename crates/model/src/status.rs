@@ -29,6 +29,9 @@ pub struct Status {
     /// What belongs in the object's own `status`, in its kind's shape. `None` leaves that alone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub folded: Option<Value>,
+    /// Manifests that its dialect expects a controller to create beside it, once each.
+    #[serde(skip_serializing_if = "is_default")]
+    pub companions: Vec<Value>,
 }
 
 /// An object on one cluster.
@@ -49,6 +52,11 @@ pub struct CopyStatus {
     /// The copy's own status disagrees with its Pods, which are reported instead.
     #[serde(skip_serializing_if = "is_default")]
     pub stale_status: bool,
+    /// The number of the workload's revision that the cluster has been given.
+    #[serde(skip_serializing_if = "is_default")]
+    pub revision: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub differences: Vec<crate::Difference>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

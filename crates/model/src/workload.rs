@@ -11,7 +11,7 @@ use crate::{
     rules::{Existing, PlacementSpec, Prune, StatusMode, Toleration},
 };
 
-/// A workload is named for its main object.
+/// A workload is named for its main object, or if it is a set for its placement.
 pub type WorkloadId = ObjectKey;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,10 +23,27 @@ pub struct Workload {
     pub bindings: BTreeMap<ClusterName, Binding>,
     /// Exactly the renderings that the decision's targets and the bindings name.
     pub renderings: BTreeMap<ContentHash, Arc<Rendering>>,
+    /// Of a set: the objects that its placement selects, as its targets were rendered. An envelope is here, not what is in it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub members: Arc<BTreeMap<ObjectKey, Version>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub history: crate::History,
+    /// Its placement's own pass through stages, or one for each run that exists.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stagings: Vec<crate::Staging>,
+    /// Why the gate keeps these clusters short of the decision.
+    #[serde(skip_serializing_if = "is_default")]
+    pub holds: BTreeMap<ClusterName, crate::Hold>,
     pub memory: Memory,
 }
 
-/// The main object, as it was last planned.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Version {
+    pub generation: i64,
+    pub manifest: ContentHash,
+}
+
+/// The main object, as it was last planned. That of a set is its placement, and has no replicas.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Subject {
@@ -84,6 +101,17 @@ pub struct Decision {
     /// The UIDs of the `Reschedule` requests that have been carried out and still exist.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rescheduled: Vec<SmolStr>,
+    /// Those that were refused and still exist, each with why.
+    #[serde(skip_serializing_if = "is_default")]
+    pub refusals: BTreeMap<SmolStr, Refusal>,
+}
+
+/// Why a `Reschedule` was not carried out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refusal {
+    /// It made sense, but a budget or the workload's volumes forbade it.
+    pub valid: bool,
+    pub message: String,
 }
 
 /// One cluster of a decision.
@@ -98,6 +126,9 @@ pub struct Target {
     /// Why rendering failed, naming the override and the patch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// The overrides that apply here.
+    #[serde(skip_serializing_if = "is_default")]
+    pub overrides: Vec<ObjectKey>,
 }
 
 /// A cluster and its replicas, before anything is rendered.
@@ -252,6 +283,9 @@ pub struct Binding {
     pub rendering: Option<ContentHash>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<u32>,
+    /// The number of the workload's revision that `rendering` is of.
+    #[serde(skip_serializing_if = "is_default")]
+    pub number: u64,
     /// The only thing that deletes from a cluster. Each stays until it is observed done.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub removals: Vec<Removal>,
@@ -285,9 +319,22 @@ pub struct Item {
     pub role: Role,
     #[serde(skip_serializing_if = "is_default")]
     pub existing: Existing,
+    #[serde(skip_serializing_if = "is_default")]
+    pub policy: ApplyPolicy,
     /// The object's UID in the intent, for kinds that run once. A finished copy is not made again for the same UID.
     #[serde(skip_serializing_if = "is_default")]
     pub run: SmolStr,
+}
+
+/// How a copy is kept, as its placement says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ApplyPolicy {
+    pub drift: crate::rules::DriftMode,
+    pub compare: crate::rules::Compare,
+    pub co_own: bool,
+    /// It is healthy once it is applied.
+    pub untracked: bool,
 }
 
 /// Why a workload wants an object. When several want the same object on a cluster, the greatest role gives its content.
@@ -297,6 +344,9 @@ pub enum Role {
     Ensured,
     /// Something that the main object needs or that points at it, as of this intent revision.
     Dependency(Revision),
+    /// A member of a set. This is its placement's creation time in microseconds, negated so that the oldest is greatest;
+    /// between equals, the workload with the smaller name wins.
+    Shared(i64),
     #[default]
     Main,
 }

@@ -20,7 +20,7 @@ use berth_model::{Content, ContentHash, Intent, Revision, Workload, WorkloadId, 
 use jiff::Timestamp;
 pub use plan::plan;
 use serde_json::Value;
-pub use world::{World, is_blackout};
+pub use world::{Brake, World, is_blackout};
 
 /// The workloads to plan again. Every `World::set_…` adds to it.
 pub type Affected = BTreeSet<WorkloadId>;
@@ -55,6 +55,8 @@ pub struct Plan {
     pub contents: Vec<(Content, bool)>,
     /// The decision took room that it had checked was free, so it holds only if no other took that room meanwhile.
     pub took_room: bool,
+    /// It removes an established copy with no replacement, so it holds only if the brake has one more draw to give.
+    pub draws: bool,
     /// When to plan it again if nothing changes before.
     pub wake: Option<Timestamp>,
 }

@@ -3,8 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use berth_model::{
-    Binding, BindingHealth, ContentHash, Decision, Failure, Item, Memory, ObjectKey, Target, Verdict, Workload,
-    WorkloadId, rules::Rule,
+    Binding, ContentHash, Decision, Failure, Item, Memory, Target, Verdict, Workload, WorkloadId, rules::Rule,
 };
 use jiff::Timestamp;
 
@@ -13,7 +12,7 @@ use crate::{
     claim::{self, Standing},
     clock::Clock,
     decide,
-    gate::{self, Facts},
+    gate::{self, Facts, Observed},
     render::{self, Made},
     world::Entry,
 };
@@ -49,26 +48,6 @@ pub fn plan(world: &World, id: &WorkloadId, contents: &dyn Contents, now: Timest
     Ok(planning.finish(stored, interchangeable))
 }
 
-#[derive(Clone, Copy)]
-struct Observed<'a> {
-    world: &'a World,
-    id: &'a WorkloadId,
-}
-
-impl Facts for Observed<'_> {
-    fn health(&self, cluster: &str, binding: &Binding) -> Option<&BindingHealth> {
-        self.world.health(self.id, cluster, binding)
-    }
-
-    fn is_ready(&self, cluster: &str) -> bool {
-        self.world.clusters.is_ready(cluster)
-    }
-
-    fn is_deleted(&self, key: &ObjectKey) -> bool {
-        self.world.entry(key).is_none()
-    }
-}
-
 struct Planning<'a> {
     observed: Observed<'a>,
     contents: &'a dyn Contents,
@@ -95,9 +74,10 @@ impl Planning<'_> {
         if decision.targets.is_empty() || lost.iter().any(|name| memory.moves.arrivals.contains_key(name)) {
             for (name, Binding { replicas, rendering, .. }) in bindings {
                 if rendering.is_some() && memory.moves.departures.remove(name).is_some() {
-                    decision
-                        .targets
-                        .insert(name.clone(), Target { replicas: *replicas, rendering: *rendering, error: None });
+                    decision.targets.insert(
+                        name.clone(),
+                        Target { replicas: *replicas, rendering: *rendering, ..Target::default() },
+                    );
                 }
             }
         }
@@ -181,6 +161,7 @@ impl Planning<'_> {
         let decided = decide::decide(world, object, summary, &mut self.workload, &mut self.clock);
         self.took_room = decided.took_room;
         if !decided.over_quota {
+            let _pin = gate::prepare(self.observed, &mut self.workload, &mut self.clock);
             render::render(world, object, summary, &mut self.workload, self.contents, &mut self.made)?;
         }
         Ok(())
@@ -206,8 +187,7 @@ impl Planning<'_> {
             claim::follow_safeguards(self.observed.world, &mut workload.claim);
         }
         let over = abandoned && workload.decision.targets.is_empty();
-        (workload.bindings, workload.memory.moves) =
-            gate::gate(workload, interchangeable && !over, &self.observed, &mut self.clock);
+        let draws = gate::advance(self.observed, stored, workload, interchangeable && !over, &mut self.clock);
         if over && workload.bindings.is_empty() {
             return Plan { change: Change::Forget, ..Plan::default() };
         }
@@ -224,7 +204,7 @@ impl Planning<'_> {
             self.made.retain(|hash, _| after.contains(hash) && !before.contains(hash));
         }
         let (contents, took_room) = (self.made.into_values().collect(), self.took_room);
-        Plan { change: Change::Store(Box::new(self.workload)), contents, took_room, wake }
+        Plan { change: Change::Store(Box::new(self.workload)), contents, took_room, draws, wake }
     }
 }
 

@@ -1,8 +1,8 @@
 //! Bindings, to and from their messages.
 
 use berth_model::{
-    Binding, ContentHash, Fault, Item, Removal, Rendering, Revision, Role, WorkloadId,
-    rules::{Existing, Prune},
+    ApplyPolicy, Binding, ContentHash, Fault, Item, Removal, Rendering, Revision, Role, WorkloadId,
+    rules::{Compare, DriftMode, Existing, Prune},
 };
 
 use crate::{key_of, refusal, v1};
@@ -70,9 +70,10 @@ impl TryFrom<v1::Binding> for Bound {
 
 impl From<Item> for v1::Item {
     fn from(item: Item) -> Self {
-        let (role, edited) = match item.role {
+        let (role, rank) = match item.role {
             Role::Main => (v1::item::Role::Main, 0),
             Role::Dependency(edited) => (v1::item::Role::Dependency, edited),
+            Role::Shared(rank) => (v1::item::Role::Shared, rank),
             Role::Ensured => (v1::item::Role::Ensured, 0),
         };
         Self {
@@ -82,8 +83,23 @@ impl From<Item> for v1::Item {
             replicas_path: item.replicas_path.map(Into::into),
             rule: item.rule.map(|rule| rule.0.into()),
             role: role.into(),
-            edited,
-            adopt: item.existing == Existing::Adopt,
+            rank,
+            existing: match item.existing {
+                Existing::Refuse => v1::item::Existing::Refuse,
+                Existing::AdoptIfEqual => v1::item::Existing::AdoptIfEqual,
+                Existing::Adopt => v1::item::Existing::Adopt,
+            }
+            .into(),
+            drift: match item.policy.drift {
+                DriftMode::Repair => v1::item::Drift::Repair,
+                DriftMode::RepairUnforced => v1::item::Drift::RepairUnforced,
+                DriftMode::Report => v1::item::Drift::Report,
+                DriftMode::Observe => v1::item::Drift::Observe,
+            }
+            .into(),
+            compare_all: item.policy.compare == Compare::All,
+            co_own: item.policy.co_own,
+            untracked: item.policy.untracked,
             run: item.run.into(),
         }
     }
@@ -97,15 +113,31 @@ impl TryFrom<v1::Item> for Item {
         Ok(Self {
             role: match item.role() {
                 v1::item::Role::Main => Role::Main,
-                v1::item::Role::Dependency => Role::Dependency(item.edited),
+                v1::item::Role::Dependency => Role::Dependency(item.rank),
+                v1::item::Role::Shared => Role::Shared(item.rank),
                 v1::item::Role::Ensured => Role::Ensured,
+            },
+            existing: match item.existing() {
+                v1::item::Existing::Refuse => Existing::Refuse,
+                v1::item::Existing::AdoptIfEqual => Existing::AdoptIfEqual,
+                v1::item::Existing::Adopt => Existing::Adopt,
+            },
+            policy: ApplyPolicy {
+                drift: match item.drift() {
+                    v1::item::Drift::Repair => DriftMode::Repair,
+                    v1::item::Drift::RepairUnforced => DriftMode::RepairUnforced,
+                    v1::item::Drift::Report => DriftMode::Report,
+                    v1::item::Drift::Observe => DriftMode::Observe,
+                },
+                compare: if item.compare_all { Compare::All } else { Compare::Managed },
+                co_own: item.co_own,
+                untracked: item.untracked,
             },
             key: key_of(item.key.as_ref())?,
             api_version: item.api_version.into(),
             content: hash(&item.content)?,
             replicas_path: item.replicas_path.map(Into::into),
             rule: item.rule.as_deref().map(hash).transpose()?,
-            existing: if item.adopt { Existing::Adopt } else { Existing::Refuse },
             run: item.run.into(),
         })
     }

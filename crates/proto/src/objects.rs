@@ -1,6 +1,6 @@
 //! Keys, status and faults, to and from their messages.
 
-use berth_model::{Condition, CopyStatus, Fault, ObjectKey, Source, Status, Truth};
+use berth_model::{Condition, CopyStatus, Difference, Fault, ObjectKey, Source, Status, Truth};
 use serde::de::DeserializeOwned;
 use tonic::Code;
 use tonic_types::{ErrorDetails, FieldViolation, StatusExt};
@@ -113,8 +113,15 @@ impl From<Status> for v1::Status {
             replicas: copy.replicas,
             available: copy.available,
             stale_status: copy.stale_status,
+            revision: copy.revision,
+            differences: copy
+                .differences
+                .into_iter()
+                .map(|Difference { path, member, intent }| v1::Difference { path, member, intent })
+                .collect(),
         };
         Self {
+            companions: status.companions.iter().map(ToString::to_string).collect(),
             uid: status.uid.into(),
             generation: status.generation,
             conditions: status.conditions.into_iter().map(condition).collect(),
@@ -147,8 +154,17 @@ impl TryFrom<v1::Status> for Status {
             replicas: copy.replicas,
             available: copy.available,
             stale_status: copy.stale_status,
+            revision: copy.revision,
+            differences: copy
+                .differences
+                .into_iter()
+                .map(|v1::Difference { path, member, intent }| Difference { path, member, intent })
+                .collect(),
         };
+        let companions =
+            status.companions.iter().filter_map(|json| parse_json("companions", json.as_bytes()).transpose());
         Ok(Self {
+            companions: companions.collect::<Result<_, _>>()?,
             uid: status.uid.into(),
             generation: status.generation,
             conditions: status.conditions.into_iter().map(condition).collect::<Result<_, tonic::Status>>()?,

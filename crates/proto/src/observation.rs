@@ -13,6 +13,7 @@ impl v1::BindingHealth {
             cluster: cluster.to_owned(),
             revision: health.revision,
             healthy: health.healthy,
+            failed: health.failed,
             unhealthy_since: health.unhealthy_since.map(Timestamp::as_millisecond),
             available: health.available,
             unschedulable: health.unschedulable.into_iter().map(Timestamp::as_millisecond).collect(),
@@ -28,6 +29,7 @@ impl v1::BindingHealth {
         (self.revision != 0).then(|| BindingHealth {
             revision: self.revision,
             healthy: self.healthy,
+            failed: self.failed,
             unhealthy_since: self.unhealthy_since.and_then(time),
             available: self.available,
             unschedulable: self.unschedulable.into_iter().filter_map(time).collect(),

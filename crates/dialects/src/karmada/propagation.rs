@@ -150,7 +150,7 @@ impl Spec for PropagationPolicy {
             dependencies: if self.propagate_deps { Dependencies::Referenced } else { Dependencies::None },
             // A cluster that deleted its finished Job would lose the result before the hub had it.
             omit: vec![Omit { kind: "Job".into(), path: "/spec/ttlSecondsAfterFinished".into() }],
-            claim: ClaimSpec { priority: self.priority, preempt },
+            claim: ClaimSpec { shared: false, priority: self.priority, preempt },
             activation: match self.activation_preference {
                 Some(ActivationPreference::Lazy) => Activation::OnObjectChange,
                 None => Activation::Immediate,

@@ -33,6 +33,7 @@ impl Spec for Rebalancer {
     fn translate(self, at: &Field, _: &Source) -> Rule {
         at.each("workloads", &self.workloads).for_each(|(at, workload)| checks::workload_reference(&at, workload));
         Rule::Reschedule(Arc::new(RescheduleSpec {
+            may_return: false,
             workloads: self.workloads,
             evict_from: None,
             ttl_seconds_after_finished: self.ttl_seconds_after_finished.map(|seconds| seconds.try_into().unwrap_or(0)),
@@ -66,7 +67,7 @@ impl Projection for RebalancerStatus {
     fn project(status: &RuleStatus) -> Self {
         let mut projected =
             Self { observed_generation: status.generation, conditions: failures(status), ..Self::default() };
-        let Detail::Reschedule { outcomes, finished } = status.detail else { return projected };
+        let Detail::Reschedule { outcomes, finished, .. } = status.detail else { return projected };
         projected.finish_time = finished;
         for (workload, outcome) in outcomes {
             let (result, reason) = match outcome {

@@ -149,7 +149,7 @@ struct Rescheduled {
 
 impl Projection for RescheduleStatus {
     fn project(status: &RuleStatus) -> Self {
-        let Detail::Reschedule { outcomes, finished } = status.detail else { return Self::new(status, None) };
+        let Detail::Reschedule { outcomes, finished, .. } = status.detail else { return Self::new(status, None) };
         let workloads = (outcomes.iter())
             .map(|(workload, outcome)| Rescheduled { workload: workload.clone(), outcome: *outcome })
             .collect();

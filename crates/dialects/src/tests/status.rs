@@ -37,6 +37,7 @@ pub fn projected(kind: &str, failing: &[(&str, &str)]) -> Value {
         },
         "Reschedule" | "WorkloadRebalancer" => Detail::Reschedule {
             outcomes: &[(workload("web"), RescheduleOutcome::Done), (workload("gone"), RescheduleOutcome::NotPlaced)],
+            refusal: None,
             finished: Some(Timestamp::UNIX_EPOCH),
         },
         "Placement" | "PropagationPolicy" => {
@@ -44,7 +45,17 @@ pub fn projected(kind: &str, failing: &[(&str, &str)]) -> Value {
         }
         _ => Detail::None,
     };
-    project(&object(kind, json!({})).0, &RuleStatus { generation: 7, conditions: &conditions, detail })
+    project(
+        &object(kind, json!({})).0,
+        &RuleStatus {
+            generation: 7,
+            conditions: &conditions,
+            detail,
+            manifest: &json!({}),
+            previous: None,
+            now: Timestamp::UNIX_EPOCH,
+        },
+    )
 }
 
 #[test]

@@ -34,6 +34,35 @@ pub struct ClusterSpec {
     /// Amounts to select or prefer clusters by, such as a cost. They outrank measured properties of the same name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub properties: BTreeMap<SmolStr, Quantity>,
+    /// When changes may land here; at any time if absent. Failover and repairs do not wait.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub windows: Vec<Window>,
+}
+
+/// A time that comes round each week. One that ends before it starts runs into the next day.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Window {
+    /// The days on which it starts; every day if absent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub days: Option<Vec<Weekday>>,
+    /// Such as `"22:00"`.
+    pub start: String,
+    pub end: String,
+    /// An IANA name such as `Europe/Berlin`; UTC if absent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub time_zone: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Weekday {
+    Mon,
+    Tue,
+    Wed,
+    Thu,
+    Fri,
+    Sat,
+    Sun,
 }
 
 impl ClusterSpec {

@@ -6,8 +6,10 @@ mod cluster;
 mod kind_rule;
 mod overrides;
 mod placement;
+mod pool;
 mod quota;
 mod reschedule;
+mod rollout;
 mod select;
 mod variables;
 
@@ -15,7 +17,7 @@ use std::sync::Arc;
 
 pub use cluster::{
     ClusterRule, ClusterSpec, ConditionOperator, ConditionTest, Taint, TaintEffect, TaintRuleSpec, Toleration,
-    TolerationOperator,
+    TolerationOperator, Weekday, Window,
 };
 pub use kind_rule::{FoldRule, FoldWith, KindRuleSpec};
 pub use overrides::{
@@ -23,12 +25,16 @@ pub use overrides::{
     OverrideSpec, PatchOperation,
 };
 pub use placement::{
-    Activation, CarriedState, ClaimSpec, ClusterGroup, Dependencies, Eligibility, Existing, Failover, Move, MoveOrder,
-    NamespaceMode, Omit, PeerGroup, Pick, PlacementSpec, Preference, Prune, RankKey, Release, ReleaseMode, Replicas,
-    Shortfall, SortOrder, Spread, StatusMode, Suspend, Tier, Weight,
+    Activation, CarriedState, ClaimSpec, ClusterGroup, Compare, Dependencies, DriftMode, Eligibility, Existing,
+    Failover, Move, MoveOrder, NamespaceMode, Omit, PeerGroup, Pick, PlacementSpec, Preference, Prune, RankKey,
+    Release, ReleaseMode, Replicas, Shortfall, SortOrder, Spread, StatusMode, Suspend, Tier, Unit, Weight,
 };
+pub use pool::{MembershipSpec, PoolSpec};
 pub use quota::{ClusterQuota, QuotaSpec};
 pub use reschedule::{RescheduleSpec, WorkloadReference};
+pub use rollout::{
+    Amount, ApprovalSpec, Budget, BudgetSpec, Moment, Rollout, RolloutMode, RunSpec, RunStages, RunState, Stage,
+};
 pub use select::{ClusterSelector, Comparison, ObjectSelector, PropertyTest};
 pub use variables::{Variable, VariableError};
 
@@ -45,6 +51,17 @@ pub enum Rule {
     Quota(Arc<QuotaSpec>),
     Reschedule(Arc<RescheduleSpec>),
     Taint(Arc<TaintRuleSpec>),
+    Run(Arc<RunSpec>),
+    /// Stages for runs to name.
+    Strategy(Arc<Vec<Stage>>),
+    Approval(Arc<ApprovalSpec>),
+    Budget(Arc<BudgetSpec>),
+    /// Admitted objects that are placed in its stead by any set that selects it, or its namespace's contents.
+    Envelope(Arc<Vec<crate::Object>>),
+    Pool(Arc<PoolSpec>),
+    Membership(Arc<MembershipSpec>),
+    /// It is valid, and bears on no decision.
+    Idle,
 }
 
 /// The value of a choice that takes no settings, written `{}`.

@@ -4,14 +4,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{ClusterSelector, Empty, ObjectSelector, Toleration};
+use super::{ClusterSelector, Empty, ObjectSelector, Rollout, Toleration};
 use crate::{ClusterName, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct PlacementSpec {
-    /// The objects to place: any of these. Each is placed on its own.
+    /// The objects to place: any of these.
     pub select: Vec<ObjectSelector>,
+    /// Whether each object is placed on its own, or all as one workload.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unit: Unit,
     /// What follows each object to its clusters.
     #[serde(default, skip_serializing_if = "is_default")]
     pub dependencies: Dependencies,
@@ -37,6 +40,9 @@ pub struct PlacementSpec {
 
     /// The clusters to choose from: any of these. `[{}]` is every cluster.
     pub clusters: Vec<ClusterSelector>,
+    /// Use one pool whose labels match any of these, and among its clusters those that `clusters` allows.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pools: Option<Vec<crate::LabelSelector>>,
     /// A name for `clusters` as a group, so that it is still known if the groups are reordered.
     #[serde(default, skip_serializing_if = "is_default")]
     pub group_name: SmolStr,
@@ -72,11 +78,22 @@ pub struct PlacementSpec {
     #[serde(default, rename = "move", skip_serializing_if = "is_default")]
     pub moving: Move,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub rollout: Rollout,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: Suspend,
     /// What to do when a cluster already has an object of the same name. The object's own annotation
     /// `berth.dev/existing` outranks this.
     #[serde(default, skip_serializing_if = "is_default")]
     pub existing: Existing,
+    /// Take over an existing object even if it has owner references.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub co_own: bool,
+    /// What to do when a copy is changed on its cluster.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub drift: DriftMode,
+    /// Which fields count as a difference.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub compare: Compare,
     /// Whether a missing namespace is created on a cluster.
     #[serde(default, skip_serializing_if = "is_default")]
     pub namespace: NamespaceMode,
@@ -111,6 +128,9 @@ pub struct ClaimSpec {
     pub priority: i32,
     /// Take objects from placements that rank lower.
     pub preempt: bool,
+    /// It competes with no other placement. Every set's claim is shared, and no other is.
+    #[serde(skip_serializing_if = "is_default")]
+    pub shared: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -249,6 +269,7 @@ pub enum RankKey {
     Room,
     Name,
     NameDesc,
+    Hash,
 }
 
 /// `Hold` keeps the last decision; `Partial` uses the clusters that fit.
@@ -398,7 +419,34 @@ impl Suspend {
 pub enum Existing {
     #[default]
     Refuse,
+    AdoptIfEqual,
     Adopt,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Unit {
+    #[default]
+    Object,
+    Set,
+}
+
+/// `RepairUnforced` fails rather than take a field from another manager. `Report` leaves a change until the next
+/// revision. `Observe` never writes, and only reports differences.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DriftMode {
+    #[default]
+    Repair,
+    RepairUnforced,
+    Report,
+    Observe,
+}
+
+/// `Managed` is the fields that the intent sets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Compare {
+    #[default]
+    Managed,
+    All,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -14,6 +14,9 @@ pub struct RescheduleSpec {
     /// The cluster to leave. If absent, the workloads are rebalanced.
     #[serde(default, skip_serializing_if = "is_default")]
     pub evict_from: Option<ClusterName>,
+    /// The cluster that was left may be picked again at once.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub may_return: bool,
     /// Delete this request this long after it has been carried out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ttl_seconds_after_finished: Option<u32>,

@@ -28,6 +28,9 @@ pub struct ObjectSelector {
     pub labels: Option<Labels>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub label_expressions: Vec<Requirement>,
+    /// For a Namespace: everything in it too, now and later. In a placement this needs `unit: Set`.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub contents: bool,
 }
 
 impl ObjectSelector {

@@ -9,11 +9,11 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use berth_kinds::Kind;
 use berth_model::{
-    Binding, BindingHealth, ClusterName, ContentHash, Item, Moves, ObjectKey, Removal, Role, Workload,
+    Binding, BindingHealth, ClusterName, ContentHash, Item, Moves, ObjectKey, Removal, Role, Workload, WorkloadId,
     rules::{PlacementSpec, Prune},
 };
 
-use crate::clock::Clock;
+use crate::{World, clock::Clock};
 
 /// What the gate knows beyond the workload itself.
 pub(crate) trait Facts {
@@ -22,6 +22,50 @@ pub(crate) trait Facts {
     fn is_ready(&self, cluster: &str) -> bool;
     /// Whether the user has deleted this object from the intent.
     fn is_deleted(&self, key: &ObjectKey) -> bool;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Observed<'a> {
+    pub world: &'a World,
+    pub id: &'a WorkloadId,
+}
+
+impl Facts for Observed<'_> {
+    fn health(&self, cluster: &str, binding: &Binding) -> Option<&BindingHealth> {
+        self.world.health(self.id, cluster, binding)
+    }
+
+    fn is_ready(&self, cluster: &str) -> bool {
+        self.world.clusters.is_ready(cluster)
+    }
+
+    fn is_deleted(&self, key: &ObjectKey) -> bool {
+        self.world.entry(key).is_none()
+    }
+}
+
+/// A revision other than the latest that the targets are to be rendered from.
+pub(crate) struct Pin {
+    pub number: u64,
+    /// Set for a rollback; absent for a run.
+    pub rollback: Option<berth_model::Act>,
+}
+
+/// Runs once the decision is made and the latest revision is in the history, and before the targets are rendered.
+pub(crate) fn prepare(_observed: Observed<'_>, _workload: &mut Workload, _clock: &mut Clock) -> Option<Pin> {
+    None
+}
+
+/// Moves the bindings toward the decision, and says whether that draws on the brake.
+pub(crate) fn advance(
+    observed: Observed<'_>,
+    _stored: Option<&Workload>,
+    workload: &mut Workload,
+    interchangeable: bool,
+    clock: &mut Clock,
+) -> bool {
+    (workload.bindings, workload.memory.moves) = gate(workload, interchangeable, &observed, clock);
+    false
 }
 
 /// What a cluster is to hold.
@@ -89,7 +133,14 @@ fn bind(workload: &Workload, cluster: &str, holding: Option<Holding>, facts: &im
     // A copy that is on its way out keeps its count, and so its room, until it is gone.
     let replicas = holding.map_or(old.replicas, |holding| holding.replicas);
     let needed = rendering.is_some() || !removals.is_empty();
-    needed.then_some(Binding { revision: old.revision, rendering, replicas, removals, suspended: false })
+    needed.then_some(Binding {
+        revision: old.revision,
+        number: old.number,
+        rendering,
+        replicas,
+        removals,
+        suspended: false,
+    })
 }
 
 fn removal(item: &Item, prune: Prune, facts: &impl Facts) -> Removal {

@@ -66,7 +66,7 @@ impl Ranking {
                 RankKey::Spread => (&mut ranking.spread, BITS),
                 RankKey::Score => (&mut ranking.score, BITS),
                 RankKey::Room => (&mut ranking.room, u32::BITS),
-                RankKey::Name | RankKey::NameDesc => (&mut ranking.name, BITS),
+                RankKey::Name | RankKey::NameDesc | RankKey::Hash => (&mut ranking.name, BITS),
             };
             if *step == 0 {
                 shift -= bits;

@@ -161,6 +161,7 @@ impl<'a> Part<'a> {
             rule: self.rule.map(Content::hash),
             role: if self.is_main() { Role::Main } else { Role::Dependency(self.entry.revision) },
             existing: self.existing(),
+            policy: Default::default(),
             run: self.run(),
         }))
     }

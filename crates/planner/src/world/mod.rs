@@ -4,6 +4,7 @@ mod clusters;
 mod index;
 mod kinds;
 mod objects;
+mod steering;
 mod workloads;
 
 use std::{
@@ -16,6 +17,7 @@ pub use clusters::is_blackout;
 pub(crate) use clusters::{Scope, selectors};
 use index::{Index, Topic};
 pub(crate) use objects::{Candidate, Entry};
+pub use steering::Brake;
 pub(crate) use workloads::speaks_for_newcomers;
 
 use crate::{Affected, claim, quota::Use};
@@ -27,6 +29,7 @@ use crate::{Affected, claim, quota::Use};
 pub struct World {
     pub(crate) clusters: clusters::Clusters,
     pub(crate) kinds: kinds::Kinds,
+    pub(crate) steering: steering::Steering,
     objects: HashMap<ObjectKey, Entry>,
     workloads: HashMap<WorkloadId, workloads::Stored>,
     health: HashMap<WorkloadId, BTreeMap<ClusterName, Box<BindingHealth>>>,

@@ -154,7 +154,11 @@ impl World {
                 }
             }
             // Taint rules reach the planner as the taints in a cluster's state.
-            Some(Rule::Cluster(_) | Rule::Taint(_)) => {}
+            Some(Rule::Cluster(_) | Rule::Taint(_) | Rule::Idle) => {}
+            Some(Rule::Run(_) | Rule::Strategy(_) | Rule::Approval(_) | Rule::Budget(_)) => {
+                self.file_steering(entry, present, affected);
+            }
+            Some(Rule::Envelope(_) | Rule::Pool(_) | Rule::Membership(_)) => {}
         }
     }
 

@@ -65,6 +65,7 @@ impl Copy<'_> {
             replicas: self.replicas,
             available: known.and_then(|copy| copy.available),
             stale_status: known.is_some_and(|copy| copy.stale_status),
+            ..CopyStatus::default()
         }
     }
 }
@@ -120,7 +121,9 @@ pub fn judge<'a>(view: &'a View, id: &WorkloadId, cluster: &'a ClusterName, key:
                 CopyState::Applied => (Phase::Progressing, copy.message.as_str()),
                 CopyState::Waiting => (Phase::Waiting, copy.message.as_str()),
                 CopyState::Failed => (Phase::Failed, copy.message.as_str()),
-                CopyState::Conflict => (Phase::Conflict, copy.message.as_str()),
+                CopyState::Conflict | CopyState::Drifted | CopyState::Observed | CopyState::Outranked => {
+                    (Phase::Conflict, copy.message.as_str())
+                }
                 CopyState::Suspended => (Phase::Suspended, "delivery is suspended"),
             },
         }

@@ -73,6 +73,7 @@ pub fn status(view: &View, subject: Subject<'_>, entry: Option<&Entry>) -> Optio
             .map(|workload| workload.claim.placement.clone()),
         folded: if copies.is_empty() && previous.is_none() { None } else { kind(view, key, workload).fold(&fold) },
         copies: listed(&copies, subject.previous),
+        companions: Vec::new(),
     })
 }
 

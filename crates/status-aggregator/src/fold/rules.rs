@@ -39,8 +39,17 @@ impl Ruling<'_> {
     fn publish(&self, verdicts: Vec<(&str, Verdict)>, detail: Detail<'_>) -> Status {
         let intent = &self.entry.intent;
         let (generation, conditions) = (intent.generation, self.subject.conditions(Some(intent), verdicts));
-        let folded =
-            berth_dialects::project(self.subject.key, &RuleStatus { generation, conditions: &conditions, detail });
+        let folded = berth_dialects::project(
+            self.subject.key,
+            &RuleStatus {
+                generation,
+                conditions: &conditions,
+                detail,
+                manifest: &serde_json::Value::Null,
+                previous: self.subject.previous.and_then(|old| old.folded.as_ref()),
+                now: self.subject.now,
+            },
+        );
         Status {
             uid: intent.uid.clone(),
             source: intent.source,
@@ -127,7 +136,7 @@ impl Ruling<'_> {
         let finished = Some(self.subject.since(Condition::READY, Truth::True));
         self.publish(
             vec![(Condition::READY, Verdict::yes("Finished", message))],
-            Detail::Reschedule { outcomes: &outcomes, finished },
+            Detail::Reschedule { outcomes: &outcomes, finished, refusal: None },
         )
     }
 }
