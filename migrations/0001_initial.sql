@@ -8,15 +8,15 @@ CREATE TABLE feeds (
 ) WITH (fillfactor = 10);
 
 -- Every feed has this shape. A value is JSON, sealed in the feed `credentials`; NULL is a tombstone.
---   intent, credentials, tokens   written by api
---   workloads                     written by scheduler
---   observations, clusters, statuses   written by status-aggregator
+--   intent, operations, credentials, tokens   written by api
+--   workloads                                 written by scheduler
+--   observations, clusters, statuses          written by status-aggregator
 DO $$
 DECLARE
     feed text;
 BEGIN
     FOREACH feed IN ARRAY
-        ARRAY['intent', 'credentials', 'tokens', 'workloads', 'observations', 'clusters', 'statuses']
+        ARRAY['intent', 'operations', 'credentials', 'tokens', 'workloads', 'observations', 'clusters', 'statuses']
     LOOP
         EXECUTE format(
             'CREATE TABLE %I (key text COLLATE "C" PRIMARY KEY, revision bigint NOT NULL, value bytea)', feed);
@@ -74,6 +74,7 @@ CREATE UNLOGGED TABLE progress (
     fence bigint NOT NULL,
     intent bigint NOT NULL,
     workloads bigint NOT NULL,
+    operations bigint NOT NULL,
     PRIMARY KEY (kind, holder),
     FOREIGN KEY (kind, holder) REFERENCES holders ON DELETE CASCADE
 );
@@ -85,3 +86,18 @@ CREATE TABLE reports (
     sequence bigint NOT NULL,
     heard timestamptz NOT NULL
 ) WITH (fillfactor = 50);
+
+-- What has been drawn on the deletion brake, as JSON. Written by scheduler, which locks it after leases and before a feed.
+CREATE TABLE brake (
+    one boolean PRIMARY KEY DEFAULT true CHECK (one),
+    drawn bytea NOT NULL
+);
+INSERT INTO brake (drawn) VALUES ('{}');
+
+-- The companions that api has created, so that one that is deleted stays deleted.
+CREATE TABLE companions (
+    -- The UID of the object that called for it.
+    owner text NOT NULL,
+    key text NOT NULL,
+    PRIMARY KEY (owner, key)
+);

@@ -44,6 +44,7 @@ pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
     let Some(store) = settings.database.open(&context).await? else { return Ok(()) };
     let (api, tokens) = (Api { store: store.clone(), context: context.clone() }, store.tokens(&context));
     context.spawn(store.clone().keep_compact::<feeds::Intents>());
+    context.spawn(store.clone().keep_compact::<feeds::Operated>());
     context.spawn(api.clone().expire());
     context.spawn({
         let (context, tokens) = (context.clone(), tokens.clone());

@@ -5,8 +5,8 @@ use std::{collections::HashMap, time::Duration};
 use berth_model::{Condition, Intent, ObjectKey, Revision};
 use berth_proto::v1::{self, wait_request::Until};
 use berth_store::{
-    LeaseKind,
-    feeds::{Intents, Statuses, Workloads},
+    LeaseKind, Progress,
+    feeds::{Intents, Operated, Statuses, Workloads},
 };
 use itertools::Itertools;
 use tonic::Status;
@@ -57,24 +57,32 @@ impl Api {
         outcome.unwrap_or_else(|_| Err(Status::deadline_exceeded(format!("timed out waiting for {waiting}"))))
     }
 
-    /// Returns once status reflects all the intent that is stored now. Without this, an object would still look ready
-    /// just after an edit of its placement, its override or a dependency.
+    /// Returns once status reflects all the intent and operations that are stored now. Without this, an object would
+    /// still look ready just after a rollback, or an edit of its placement, its override or a dependency.
     async fn settle(&self, waiting: &mut String) -> Result<(), Status> {
         *waiting = "the scheduler to take in the latest changes".into();
-        let intent = self.store.head::<Intents>().await?;
-        self.until_reached(LeaseKind::Scheduler, intent, 0).await?;
+        let intent = self.until_planned().await?;
         *waiting = "the status-aggregator to take in the latest changes".into();
-        self.until_reached(LeaseKind::Aggregator, intent, self.store.head::<Workloads>().await?).await
+        let workloads = self.store.head::<Workloads>().await?;
+        self.until_reached(LeaseKind::Aggregator, |reached| reached.intent >= intent && reached.workloads >= workloads)
+            .await
     }
 
-    async fn until_reached(&self, service: LeaseKind, intent: Revision, workloads: Revision) -> Result<(), Status> {
-        loop {
-            let reached = self.store.reached(service).await?;
-            if reached.intent >= intent && reached.workloads >= workloads {
-                return Ok(());
-            }
+    /// Returns once the workloads reflect all the intent and operations that are stored now, with the intent's head.
+    pub(crate) async fn until_planned(&self) -> Result<Revision, Status> {
+        let (intent, operations) = tokio::try_join!(self.store.head::<Intents>(), self.store.head::<Operated>())?;
+        self.until_reached(LeaseKind::Scheduler, |reached| {
+            reached.intent >= intent && reached.operations >= operations
+        })
+        .await?;
+        Ok(intent)
+    }
+
+    async fn until_reached(&self, service: LeaseKind, enough: impl Fn(Progress) -> bool) -> Result<(), Status> {
+        while !enough(self.store.reached(service).await?) {
             tokio::time::sleep(PAUSE).await;
         }
+        Ok(())
     }
 
     /// The objects that are still waited for, and why. No condition means deletion.

@@ -40,6 +40,9 @@ pub struct Operations {
     /// Of the fleet or a workload: the removals that the brake held until then may go ahead.
     #[serde(skip_serializing_if = "is_default")]
     pub confirmed: Option<Act>,
+    /// Of the fleet: the brake's budget started afresh then. This lets nothing go that is held.
+    #[serde(skip_serializing_if = "is_default")]
+    pub brake_reset: Option<Act>,
     /// The rest are of a workload.
     #[serde(skip_serializing_if = "is_default")]
     pub approvals: Vec<Approval>,

@@ -1,11 +1,15 @@
 //! The scheduler's loop: take in what changed, plan a batch, store it in one transaction, and repeat.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use berth_model::{Content, ContentHash, Workload, WorkloadId};
-use berth_planner::{Change, Contents, Missing};
+use berth_planner::{Change, Contents, Missing, Plan};
 use berth_service::{Backoff, Context};
-use berth_store::{ContentCache, LeaseKind, Progress, Result, Shards, Store, feeds::Workloads};
+use berth_store::{ContentCache, LeaseKind, Progress, Result, Shards, Store, Transaction, feeds::Workloads};
 use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
 
@@ -24,6 +28,8 @@ pub struct Engine {
     inputs: Inputs,
     shards: Shards,
     queue: Queue,
+    /// What the changes that are being worked through affect in other replicas' shards.
+    elsewhere: HashSet<WorkloadId>,
     alarms: Alarms,
     health: Link,
 }
@@ -45,6 +51,7 @@ struct Batch {
     replaced: Vec<(WorkloadId, Option<Arc<Workload>>)>,
     contents: Vec<(Content, bool)>,
     took_room: bool,
+    draws: u32,
 }
 
 /// The cache, and what was loaded for this batch whether or not it fits there.
@@ -58,8 +65,8 @@ impl Contents for Loaded<'_> {
 
 impl Engine {
     pub fn new(store: Store, contents: Arc<ContentCache>, inputs: Inputs) -> Self {
-        let (shards, queue, alarms) = Default::default();
-        Self { store, contents, inputs, shards, queue, alarms, health: Link::NeverHeard }
+        let (shards, queue, elsewhere, alarms) = Default::default();
+        Self { store, contents, inputs, shards, queue, elsewhere, alarms, health: Link::NeverHeard }
     }
 
     pub async fn run(
@@ -87,8 +94,8 @@ impl Engine {
                     tokio::task::yield_now().await;
                     continue;
                 }
-                let (intent, workloads) = self.inputs.cursors();
-                let reached = self.shards.progress(intent, workloads);
+                self.elsewhere = HashSet::new();
+                let reached = self.inputs.progress(&self.shards);
                 progress.send_if_modified(|old| std::mem::replace(old, reached) != reached);
             }
             let alarm = self.alarms.next().filter(|_| self.health == Link::Live);
@@ -157,9 +164,13 @@ impl Engine {
         if self.health == Link::Live {
             self.inputs.affected.extend(self.alarms.take_due(Timestamp::now()));
         }
-        for id in std::mem::take(&mut self.inputs.affected).into_iter().filter(|id| self.shards.holds(id)) {
-            let priority = self.inputs.world.queue_priority(&id);
-            self.queue.push(id, priority.into());
+        for id in std::mem::take(&mut self.inputs.affected) {
+            if self.shards.holds(&id) {
+                let priority = self.inputs.world.queue_priority(&id);
+                self.queue.push(id, priority.into());
+            } else {
+                self.elsewhere.insert(id);
+            }
         }
     }
 
@@ -189,25 +200,92 @@ impl Engine {
                 batch.workloads.push((id.clone(), workload));
                 batch.contents.extend(plan.contents);
                 batch.took_room |= plan.took_room;
+                batch.draws += u32::from(plan.draws);
             }
             loaded.1.extend(self.contents.load(&missing).await?);
         }
         Ok(())
     }
 
-    /// False if another replica may have taken the same room first, so that the batch must be planned again.
+    /// How many of the workloads that still wait, on any replica, will draw on the brake; counted only as far as it
+    /// decides whether they fit. Otherwise the first batch of a mass deletion could slip through.
+    async fn draws_to_come(&self, batch: &Batch) -> Result<u32> {
+        let drawn = self.store.drawn().await?.after(self.inputs.brake_reset);
+        let Some(spare) = self.inputs.budget.left(&drawn, Timestamp::now()).checked_sub(batch.draws) else {
+            return Ok(0);
+        };
+        let waiting: HashSet<_> = self.queue.iter().chain(&self.elsewhere).chain(&self.inputs.affected).collect();
+        let waiting: Vec<_> = waiting.into_iter().filter(|id| self.inputs.world.workload(id).is_some()).collect();
+        let mut draws = 0;
+        if waiting.len() > spare as usize {
+            for ids in waiting.chunks(BATCH) {
+                draws += self.rehearse(ids.to_vec()).await?;
+                if draws > spare {
+                    break;
+                }
+                tokio::task::yield_now().await;
+            }
+        }
+        Ok(draws)
+    }
+
+    /// Plans workloads only to count their draws.
+    async fn rehearse(&self, mut unplanned: Vec<&WorkloadId>) -> Result<u32> {
+        let (mut loaded, mut total) = (Loaded(&self.contents, HashMap::new()), 0);
+        while !unplanned.is_empty() {
+            let (mut missing, now) = (Vec::new(), Timestamp::now());
+            for id in std::mem::take(&mut unplanned) {
+                match berth_planner::plan(&self.inputs.world, id, &loaded, now) {
+                    Ok(Plan { draws, .. }) => total += u32::from(draws),
+                    Err(Missing(hashes)) => {
+                        missing.extend(hashes);
+                        unplanned.push(id);
+                    }
+                }
+            }
+            loaded.1.extend(self.contents.load(&missing).await?);
+        }
+        Ok(total)
+    }
+
+    /// Takes the draws, or else ends the transaction, having engaged the brake if they do not fit.
+    async fn draw(&mut self, mut transaction: Transaction, draws: u32, to_come: u32) -> Result<Option<Transaction>> {
+        let mut drawn = transaction.lock_brake().await?.after(self.inputs.brake_reset);
+        let was_engaged = drawn.engaged.is_some();
+        self.inputs.budget.draw(&mut drawn, draws, to_come, Timestamp::now());
+        transaction.set_drawn(&drawn).await?;
+        if drawn.engaged.is_none() {
+            return Ok(Some(transaction));
+        }
+        let writer = transaction.lock::<Workloads>().await?;
+        if !was_engaged && to_come > 0 && writer.previous != self.inputs.workloads_cursor() {
+            // Another replica may have drawn for some of those to come, which would then count twice.
+            return Ok(None);
+        }
+        writer.commit([]).await?;
+        tracing::warn!("the brake is engaged: removals are held until `berth confirm`");
+        self.inputs.engage_brake(drawn.reset);
+        Ok(None)
+    }
+
+    /// False if the batch must be planned again: another replica may have taken its room, or its draws do not fit.
     #[tracing::instrument(skip_all, fields(workloads = batch.workloads.len()))]
     async fn store(&mut self, batch: &mut Batch) -> Result<bool> {
         if batch.workloads.is_empty() {
             return Ok(true);
         }
+        let to_come = if batch.draws > 0 { self.draws_to_come(batch).await? } else { 0 };
         let mut transaction = self.store.begin().await?;
         let contents: Vec<_> = batch.contents.iter().map(|(content, secret)| (content, *secret)).collect();
         transaction.put_contents(contents).await?;
         transaction.fence(LeaseKind::Scheduler, &self.shards.fences(batch.workloads.iter().map(|(id, _)| id))).await?;
+        if batch.draws > 0 {
+            let Some(drawing) = self.draw(transaction, batch.draws, to_come).await? else { return Ok(false) };
+            transaction = drawing;
+        }
         let writer = transaction.lock::<Workloads>().await?;
         let previous = writer.previous;
-        if batch.took_room && previous != self.inputs.cursors().1 {
+        if batch.took_room && previous != self.inputs.workloads_cursor() {
             return Ok(false);
         }
         let rows: Vec<_> = batch.workloads.iter().map(|(id, workload)| (id, workload.as_ref())).collect();

@@ -5,16 +5,17 @@ use std::{
     sync::Arc,
 };
 
-use berth_model::{Content, Intent, ObjectKey, Revision, SmolStr, Workload, WorkloadId, rules};
+use berth_model::{Content, Intent, ObjectKey, Operations, Revision, Scope, SmolStr, Workload, WorkloadId, rules};
 use berth_planner::{Accepted, Affected, World};
 use berth_store::{
-    ContentCache, Error, Follower, Result, Row, Store,
-    feeds::{Credentials, Intents, Workloads},
+    ContentCache, Error, Follower, Progress, Result, Row, Shards, Store,
+    feeds::{Credentials, Intents, Operated, Workloads},
 };
 use itertools::Itertools;
+use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::{dispatch::Dispatch, health::News};
+use crate::{brake::Budget, dispatch::Dispatch, health::News};
 
 /// How many manifests are held at once.
 const CHUNK: usize = 200;
@@ -23,7 +24,12 @@ pub struct Inputs {
     pub world: World,
     /// What the changes so far call for planning again.
     pub affected: Affected,
+    pub budget: Budget,
+    /// When the brake's budget last started afresh.
+    pub brake_reset: Option<Timestamp>,
     intents: Follower<Intents>,
+    operations: Follower<Operated>,
+    scopes: BTreeSet<Scope>,
     workloads: Follower<Workloads>,
     credentials: Follower<Credentials>,
     objects: HashSet<ObjectKey>,
@@ -34,10 +40,17 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    pub fn new(store: &Store, contents: Arc<ContentCache>, dispatch: Arc<Dispatch>) -> Self {
+    pub fn new(store: &Store, contents: Arc<ContentCache>, dispatch: Arc<Dispatch>, budget: Budget) -> Self {
+        let (mut world, mut affected) = (World::default(), Affected::new());
+        // The first batch that draws finds out whether the brake is engaged.
+        world.set_brake(budget.brake(false), &mut affected);
         Self {
-            world: World::default(),
-            affected: Affected::new(),
+            world,
+            affected,
+            budget,
+            brake_reset: None,
+            operations: store.follow(None),
+            scopes: BTreeSet::new(),
             intents: store.follow(None),
             workloads: store.follow(None),
             credentials: store.follow(None),
@@ -49,21 +62,33 @@ impl Inputs {
         }
     }
 
-    /// The cursors of the intent and of the workloads.
-    pub fn cursors(&self) -> (Revision, Revision) {
-        (self.intents.cursor(), self.workloads.cursor())
+    pub fn workloads_cursor(&self) -> Revision {
+        self.workloads.cursor()
+    }
+
+    /// How far the feeds have been read.
+    pub fn progress(&self, shards: &Shards) -> Progress {
+        shards.progress(self.intents.cursor(), self.workloads.cursor()).with_operations(self.operations.cursor())
+    }
+
+    /// Keeps the brake engaged until a reset later than `reset`.
+    pub fn engage_brake(&mut self, reset: Option<Timestamp>) {
+        self.brake_reset = reset;
+        self.world.set_brake(self.budget.brake(true), &mut self.affected);
     }
 
     /// Makes the next [`Self::catch_up`] see all that has been committed, notified or not.
     pub fn doubt(&mut self) {
         self.intents.doubt();
         self.workloads.doubt();
+        self.operations.doubt();
     }
 
     pub async fn changed(&mut self) {
         tokio::select! {
             () = self.intents.changed() => {}
             () = self.workloads.changed() => {}
+            () = self.operations.changed() => {}
             () = self.credentials.changed() => {}
         }
     }
@@ -82,6 +107,13 @@ impl Inputs {
                 self.take_objects(rows).await?;
             }
             self.intents.advance(head);
+            // A pause that came before an edit must be known by the time that the edit is planned.
+            self.operations.doubt();
+        }
+        if let Some(changes) = self.operations.read().await? {
+            for row in changes.against(|| self.scopes.clone()) {
+                self.take_operations(row.key, row.value);
+            }
         }
         if let Some(changes) = self.credentials.read().await? {
             for row in changes.against(|| self.dispatch.clusters()) {
@@ -113,6 +145,21 @@ impl Inputs {
         self.dispatch.post(workloads.iter().cloned(), self.workloads.cursor());
         for (id, workload) in workloads {
             self.world.set_workload(&id, workload, &mut self.affected);
+        }
+    }
+
+    fn take_operations(&mut self, scope: Scope, operations: Option<Operations>) {
+        let reset = operations.as_ref().and_then(|operations| operations.brake_reset.as_ref()).map(|act| act.at);
+        if reset > self.brake_reset {
+            self.brake_reset = reset;
+            self.world.set_brake(self.budget.brake(false), &mut self.affected);
+        }
+        let present = operations.is_some();
+        self.world.set_operations(&scope, operations, &mut self.affected);
+        if present {
+            self.scopes.insert(scope);
+        } else {
+            self.scopes.remove(&scope);
         }
     }
 

@@ -1,5 +1,6 @@
 //! The Berth service that turns intent into decisions and bindings, and hands clusters to binding-sync.
 
+mod brake;
 mod delivery;
 mod dispatch;
 mod engine;
@@ -26,6 +27,8 @@ pub struct Settings {
     pub listener: Listener,
     #[command(flatten)]
     pub database: Database,
+    #[command(flatten)]
+    pub brake: brake::Budget,
     /// The status-aggregator's https:// URL
     #[arg(long, env = "BERTH_AGGREGATOR_URL")]
     pub aggregator_url: String,
@@ -40,7 +43,7 @@ pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
     let (progress, reached) = watch::channel(Default::default());
     let (news, health) = mpsc::channel(16);
 
-    let inputs = Inputs::new(&store, contents.clone(), dispatch.clone());
+    let inputs = Inputs::new(&store, contents.clone(), dispatch.clone(), settings.brake);
     context.spawn(health::follow(aggregator, news));
     context.spawn(Engine::new(store.clone(), contents.clone(), inputs).run(context.clone(), shards, health, progress));
     context.spawn(store.clone().keep_compact::<feeds::Workloads>());

@@ -58,6 +58,10 @@ impl Queue {
         }
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &WorkloadId> {
+        self.waiting.keys()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.waiting.is_empty()
     }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use berth_model::{
-    ClusterFacts, ClusterName, ClusterState, Intent, ObjectKey, Observation, SmolStr, Status, Workload, WorkloadId,
+    ClusterFacts, ClusterName, ClusterState, Intent, ObjectKey, Observation, Operations, Scope, SmolStr, Status,
+    Workload, WorkloadId,
 };
 use berth_proto::v1;
 use berth_service::Token;
@@ -26,6 +27,10 @@ macro_rules! feed {
 }
 
 feed!(Intents, "intent", ObjectKey => Intent);
+feed!(
+    /// A scope with nothing in force has no row.
+    Operated, "operations", Scope => Operations
+);
 feed!(Credentials, "credentials", ClusterName => v1::Credentials, sealed: true);
 feed!(Tokens, "tokens", SmolStr => Token);
 feed!(
@@ -92,5 +97,24 @@ impl FeedKey for SmolStr {
 
     fn decode(text: &str) -> Option<Self> {
         Some(text.into())
+    }
+}
+
+impl FeedKey for Scope {
+    fn encode(&self) -> String {
+        match self {
+            Self::Fleet => "fleet".into(),
+            Self::Cluster(name) => format!("cluster/{name}"),
+            Self::Workload(id) => format!("workload/{}", id.encode()),
+        }
+    }
+
+    fn decode(text: &str) -> Option<Self> {
+        match text.split_once('/') {
+            None if text == "fleet" => Some(Self::Fleet),
+            Some(("cluster", name)) => Some(Self::Cluster(name.into())),
+            Some(("workload", id)) => id.parse().ok().map(Self::Workload),
+            _ => None,
+        }
     }
 }

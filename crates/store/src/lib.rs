@@ -1,5 +1,6 @@
 //! Berth's one door to Postgres: feeds, contents and leases.
 
+mod brake;
 mod cache;
 mod connect;
 mod contents;
@@ -14,6 +15,7 @@ mod tokens;
 mod wake;
 mod write;
 
+pub use brake::Drawn;
 pub use cache::ContentCache;
 pub use connect::{Database, Store};
 pub use error::{Error, Result};

@@ -48,7 +48,7 @@ impl Shards {
 
     /// Says that all work of these shards is done, up to these revisions.
     pub fn progress(&self, intent: Revision, workloads: Revision) -> Progress {
-        Progress { fence: self.0.values().copied().max().unwrap_or(0), intent, workloads }
+        Progress { fence: self.0.values().copied().max().unwrap_or(0), intent, workloads, operations: 0 }
     }
 }
 
@@ -57,6 +57,13 @@ pub struct Progress {
     fence: i64,
     pub intent: Revision,
     pub workloads: Revision,
+    pub operations: Revision,
+}
+
+impl Progress {
+    pub fn with_operations(self, operations: Revision) -> Self {
+        Self { operations, ..self }
+    }
 }
 
 impl Store {
@@ -102,21 +109,23 @@ impl Store {
 
     async fn record(&self, kind: LeaseKind, holder: &str, progress: Progress) -> Result<()> {
         let record = sqlx::query(
-            "INSERT INTO progress SELECT kind, name, $3, $4, $5 FROM holders WHERE kind = $1 AND name = $2 \
-             ON CONFLICT (kind, holder) DO UPDATE SET fence = $3, intent = $4, workloads = $5",
+            "INSERT INTO progress SELECT kind, name, $3, $4, $5, $6 FROM holders WHERE kind = $1 AND name = $2 \
+             ON CONFLICT (kind, holder) DO UPDATE SET fence = $3, intent = $4, workloads = $5, operations = $6",
         );
         let record = record.bind(kind.name()).bind(holder).bind(progress.fence).bind(progress.intent);
-        Ok(record.bind(progress.workloads).execute(&mut *self.connection().await?).await.map(drop)?)
+        let record = record.bind(progress.workloads).bind(progress.operations);
+        Ok(record.execute(&mut *self.connection().await?).await.map(drop)?)
     }
 
     /// The revisions up to which every shard of a service has done its work; zero while a shard has no holder.
     pub async fn reached(&self, kind: LeaseKind) -> Result<Progress> {
         let least = sqlx::query_as(
-            "SELECT min(p.intent), min(p.workloads) FROM leases l JOIN progress p USING (kind, holder) \
-             WHERE kind = $1 AND p.fence >= l.fence HAVING count(*) = $2",
+            "SELECT min(p.intent), min(p.workloads), min(p.operations) FROM leases l JOIN progress p \
+             USING (kind, holder) WHERE kind = $1 AND p.fence >= l.fence HAVING count(*) = $2",
         );
         let least = least.bind(kind.name()).bind(i64::from(COUNT));
-        let (intent, workloads) = least.fetch_optional(&mut *self.connection().await?).await?.unwrap_or_default();
-        Ok(Progress { fence: 0, intent, workloads })
+        let (intent, workloads, operations) =
+            least.fetch_optional(&mut *self.connection().await?).await?.unwrap_or_default();
+        Ok(Progress { fence: 0, intent, workloads, operations })
     }
 }

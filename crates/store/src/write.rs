@@ -1,4 +1,4 @@
-//! Writing feeds. The types keep the order of locks: contents, then leases, then the feed.
+//! Writing feeds. The types keep the order of locks: contents, then leases, then the brake, then the feed.
 
 use std::marker::PhantomData;
 
