@@ -4,7 +4,6 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use anyhow::Result;
 use clap::Parser;
-use tracing_subscriber::filter::LevelFilter;
 
 use crate::{
     cluster,
@@ -90,10 +89,7 @@ pub async fn run() -> Result<()> {
             run_remote(command, &server, namespace).await.map_err(|error| server.explain(error))
         }
         Command::Validate(args) => validate::run(&args, namespace),
-        Command::Up(args) => {
-            tracing_subscriber::fmt().with_max_level(LevelFilter::WARN).with_writer(std::io::stderr).init();
-            up::run(args).await
-        }
+        Command::Up(args) => up::run(args).await,
         Command::Serve(service) => serve::run(service).await,
         Command::Init { dir, hosts } => {
             berth_service::credentials::generate(&dir, &hosts)?;

@@ -26,6 +26,9 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<()> {
+    // Only the supervisor's warnings: the Kubernetes client logs an error for each poll of a server that is starting.
+    let log = tracing_subscriber::fmt().with_env_filter("berth_sandbox=warn").with_target(false).with_ansi(false);
+    log.with_writer(std::io::stderr).init();
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     // Dropping the fleet stops it in order, however far it had started.

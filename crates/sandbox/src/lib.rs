@@ -20,6 +20,7 @@ pub use postgres::Postgres;
 pub use process::Process;
 pub use tools::Tool;
 
+/// reqwest, unlike the other users of rustls, does not pick a provider by itself.
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the provider that kube and sqlx bring")]
 fn install_crypto() {
     // Fails only when a provider is installed already.

@@ -28,16 +28,19 @@ pub(super) async fn join(fleet: &Fleet, member: &Cluster, profile: Option<Profil
     let name = member.name();
     let kubeconfig = member.kubeconfig().to_str().context("the run directory's path is not UTF-8")?;
     let mut join = vec!["cluster", "join", name, "--kubeconfig", kubeconfig];
+    let object = format!("cluster/{name}");
     let label = profile.map(|profile| format!("env={}", profile.env));
     if let Some(hub) = &fleet.hub {
-        let client = hub.client();
-        fleet.process("bridge").until("install the Cluster kind", || register(&client, name, profile)).await?;
+        let (client, bridge, get) = (hub.client(), fleet.process("bridge"), ["get", &object]);
+        bridge.until("install the Cluster kind", || register(&client, name, profile)).await?;
+        // `berth wait` refuses an object that Berth does not have yet.
+        bridge.until("mirror the Cluster", || fleet.berth(&get)).await?;
         join.push("--credentials-only");
     } else if let (Some(profile), Some(label)) = (profile, &label) {
         join.extend(["--label", label, "--provider", profile.provider, "--region", profile.region]);
     }
     fleet.berth(&join).await.with_context(|| format!("cannot join {name}"))?;
-    let wait = ["wait", "--for", "ready", &format!("cluster/{name}"), "--timeout", "120s"];
+    let wait = ["wait", "--for", "ready", &object, "--timeout", "120s"];
     fleet.berth(&wait).await.with_context(|| format!("{name} did not become ready"))?;
     Ok(())
 }

@@ -177,8 +177,11 @@ impl Fleet {
 
 impl Drop for Fleet {
     fn drop(&mut self) {
-        // First, so that they can give up their leases while Postgres and the clusters still answer.
-        Process::stop_all(self.services.iter().map(|service| &service.process));
+        // Each gives up its leases while whatever grants them still answers; Postgres and the clusters go last.
+        let processes = self.services.iter().map(|service| &service.process);
+        let (clients, servers): (Vec<_>, _) = processes.partition(|it| matches!(it.name(), "binding-sync" | "bridge"));
+        Process::stop_all(clients);
+        Process::stop_all(servers);
     }
 }
 
