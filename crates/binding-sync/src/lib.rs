@@ -10,6 +10,8 @@ mod leases;
 mod permit;
 mod renewal;
 mod reporter;
+#[cfg(test)]
+mod tests;
 mod write;
 
 use std::{sync::Arc, time::Duration};

@@ -23,6 +23,8 @@ struct Unsent {
     fence: i64,
     observations: HashMap<WorkloadId, Vec<u8>>,
     facts: Vec<u8>,
+    /// Its last report was dropped, so the next waits for a heartbeat.
+    dropped: bool,
 }
 
 impl Unsent {
@@ -94,18 +96,17 @@ impl Reporter {
             let clusters = taken.iter().map(|(cluster, unsent)| message(cluster, unsent, sequence)).collect();
             let answer = timeout(CALL_TIMEOUT, aggregator.aggregator().report(v1::ReportRequest { clusters })).await;
             match answer.unwrap_or_else(|_| Err(tonic::Status::deadline_exceeded("no answer in time"))) {
-                // These have a newer holder, and the next lease call will say so.
                 Ok(answer) => {
-                    answer
-                        .into_inner()
-                        .dropped
-                        .iter()
-                        .for_each(|cluster| tracing::info!(cluster, "a report was dropped"));
+                    let dropped = answer.into_inner().dropped;
+                    self.put_back(
+                        taken.into_iter().filter(|(name, _)| dropped.iter().any(|it| it == name)).collect(),
+                        true,
+                    );
                     backoff.reset();
                 }
                 Err(error) => {
                     tracing::warn!(cause = error.message(), "cannot report to the status-aggregator");
-                    self.put_back(taken);
+                    self.put_back(taken, false);
                     heartbeat = Instant::now();
                     backoff.wait().await;
                 }
@@ -120,7 +121,8 @@ impl Reporter {
         let mut total = 0;
         let mut take = |unsent: &mut Unsent| {
             let mut taken = Unsent { fence: unsent.fence, ..Unsent::default() };
-            if total < MESSAGE_BYTES {
+            unsent.dropped &= !heartbeat;
+            if total < MESSAGE_BYTES && !unsent.dropped {
                 taken.facts = std::mem::take(&mut unsent.facts);
                 let mut size = 0;
                 let within = unsent.observations.extract_if(|_, json| {
@@ -138,12 +140,13 @@ impl Reporter {
     }
 
     /// What has queued up meanwhile is newer, and stays.
-    fn put_back(&self, taken: Vec<(ClusterName, Unsent)>) {
+    fn put_back(&self, taken: Vec<(ClusterName, Unsent)>, dropped: bool) {
         let mut clusters = self.clusters.lock();
         for (cluster, taken) in taken {
             let Some(unsent) = clusters.get_mut(&cluster).filter(|unsent| unsent.fence == taken.fence) else {
                 continue;
             };
+            unsent.dropped = dropped;
             for (workload, json) in taken.observations {
                 unsent.observations.entry(workload).or_insert(json);
             }
@@ -181,7 +184,7 @@ mod tests {
         outbox.observation(&db, b"only".into());
         let failed = reporter.take(false);
         outbox.observation(&web, b"new".into());
-        reporter.put_back(failed);
+        reporter.put_back(failed, false);
 
         assert_eq!(reporter.take(false)[0].1.observations, HashMap::from([(web, b"new".into()), (db, b"only".into())]));
         assert_eq!((reporter.take(false).len(), reporter.take(true).len()), (0, 1));

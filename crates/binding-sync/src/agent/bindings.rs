@@ -9,8 +9,8 @@ use berth_model::{ObjectKey, Role, WorkloadId};
 use berth_proto::Bound;
 
 use super::{
-    Agent, Batch,
-    object::{Leaving, Want},
+    Agent, Batch, is_news,
+    object::{Leaving, Step, Verdict, Want},
 };
 use crate::copy::Uid;
 
@@ -90,7 +90,8 @@ impl Agent {
             let Some(unmet) = self.bindings.get_mut(workload).and_then(|binding| binding.unmet.as_mut()) else {
                 continue;
             };
-            if if object.satisfies(want) { unmet.remove(&want.index) } else { unmet.insert(want.index) } {
+            let moved = if object.satisfies(want) { unmet.remove(&want.index) } else { unmet.insert(want.index) };
+            if moved {
                 self.to_advance.insert(workload.clone());
             }
         }
@@ -109,6 +110,11 @@ impl Agent {
             let unblocked = !is_new && frontier > binding.frontier;
             binding.frontier = frontier;
             let Some(key) = binding.bound.items.get(frontier).map(|item| item.key.clone()) else { continue };
+            let awaits_check =
+                self.objects.get(&key).is_some_and(|object| object.verdict == Verdict::Due(Step::Verify));
+            if awaits_check && is_news(self.stored.as_ref(), &binding.bound) {
+                self.queue.hurry(&key);
+            }
             // It may have been refused for the lack of what has just arrived.
             if unblocked && self.objects.get_mut(&key).is_some_and(|object| object.setback.take().is_some()) {
                 self.judge(&key, tokio::time::Instant::now());

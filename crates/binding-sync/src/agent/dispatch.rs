@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use berth_model::{ContentHash, ObjectKey, rules::Prune};
+use berth_model::{ContentHash, ObjectKey, SmolStr, rules::Prune};
 use tokio::{task::JoinError, time::Instant};
 
 use super::{
@@ -33,9 +33,16 @@ pub struct Queue {
     rechecks: VecDeque<ObjectKey>,
     /// The cluster has asked for a pause.
     pub paused_until: Option<Instant>,
+    /// The permit had run out when work was last given out.
+    pub lapsed: bool,
 }
 
 impl Queue {
+    /// For a recheck that a change is waiting for.
+    pub fn hurry(&mut self, key: &ObjectKey) {
+        self.changes.push_back(key.clone());
+    }
+
     fn pop(&mut self, in_flight: usize) -> Option<ObjectKey> {
         if in_flight >= IN_FLIGHT || self.paused_until.is_some() {
             return None;
@@ -49,9 +56,10 @@ pub struct Finished {
     key: ObjectKey,
     /// The connection that it used.
     epoch: u64,
+    began: Instant,
     goal: Goal,
     step: Step,
-    api_version: berth_model::SmolStr,
+    api_version: SmolStr,
     autoscaled: bool,
     result: Result<Outcome, Failure>,
 }
@@ -85,13 +93,15 @@ impl Agent {
     }
 
     pub(super) fn dispatch(&mut self) {
-        while self.permit.holds()
+        self.queue.lapsed = !self.permit.holds();
+        while !self.queue.lapsed
             && let Some(key) = self.queue.pop(self.attempts.len())
         {
-            if let Some(object) = self.objects.get_mut(&key) {
-                object.queued = None;
-            }
-            if let Some(step) = self.due(&key) {
+            let due = self.due(&key);
+            let Some(object) = self.objects.get_mut(&key) else { continue };
+            object.changed |= object.queued.take().is_some() && due.is_none();
+            self.tell_bindings(&key);
+            if let Some(step) = due {
                 self.start(key, step);
             }
         }
@@ -125,8 +135,9 @@ impl Agent {
         self.objects.get_mut(&key)?.busy = true;
         let writer = Writer { api, permit, contents, resource, key };
         self.attempts.spawn(async move {
+            let began = Instant::now();
             let result = writer.perform(action).await;
-            Finished { key: writer.key, epoch, goal, step, api_version, autoscaled, result }
+            Finished { key: writer.key, epoch, began, goal, step, api_version, autoscaled, result }
         });
         Some(())
     }
@@ -154,7 +165,7 @@ impl Agent {
 
     pub(super) fn finish(&mut self, joined: Result<Finished, JoinError>) {
         // Attempts are cancelled only with the agent.
-        let Finished { key, epoch, goal, step, api_version, autoscaled, result } =
+        let Finished { key, epoch, began, goal, step, api_version, autoscaled, result } =
             joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
         let now = Instant::now();
         self.to_judge.insert(key.clone());
@@ -197,6 +208,9 @@ impl Agent {
             Err(Failure::Transient(message)) if same_goal => return fail(&key, object, message, false, now),
             Err(_) => return,
         };
+        if answer.is_some() {
+            object.outdate(Some(began));
+        }
         self.learn_answer(&key, &api_version, answer.as_ref());
     }
 }

@@ -49,7 +49,9 @@ impl Agent {
         let failing = failing.map(|(name, (_, why))| format!("{name} fails: {why}"));
         let trouble = survey.reach.trouble().map(str::to_owned).or(failing);
 
-        let first = facts.stored.is_none() && trouble.is_none() && !self.inventory.has_nodes();
+        let first = facts.stored.as_ref().is_none_or(|stored| stored.nodes.is_empty())
+            && trouble.is_none()
+            && !self.inventory.has_nodes();
         let nodes_awaited = survey.discovered.filter(|_| first).map(|discovered| discovered + NODE_PATIENCE);
         facts.due = facts.quiet_until.max(nodes_awaited).filter(|until| now < *until);
         if facts.due.is_some() {

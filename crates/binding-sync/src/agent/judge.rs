@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use berth_model::Revision;
 use berth_model::{
-    ContentHash, CopyState, ObjectKey,
+    ContentHash, CopyState, ObjectKey, Revision,
     rules::{Existing, Prune},
 };
 use tokio::time::Instant;
@@ -123,7 +122,7 @@ impl Judge<'_> {
         if !live.marks.ours() {
             let adopts = |want: &Want| !want.bound.suspended && want.item().existing == Existing::Adopt;
             if self.object.wants.iter().any(adopts) {
-                return Verdict::Due(Step::Adopt);
+                return if self.awaits_autoscalers(live) { Verdict::Pending } else { Verdict::Due(Step::Adopt) };
             }
             if !self.key.is("", "Namespace") {
                 return self
@@ -165,7 +164,7 @@ impl Judge<'_> {
         if !stamped && let Some(verdict) = self.yields(live) {
             return verdict;
         }
-        if live.replicas.is_some() && self.view.autoscaled.is_none() {
+        if self.awaits_autoscalers(live) {
             return Verdict::Pending;
         }
         match accepted {
@@ -176,6 +175,11 @@ impl Judge<'_> {
             Some(accepted) if self.reached(accepted.at + truce(self.object.fights)) => Verdict::Due(Step::Repair),
             Some(_) => stuck(CopyState::Waiting, "something on the cluster keeps undoing Berth's repairs"),
         }
+    }
+
+    /// A write could reset a replica count that one of them owns.
+    fn awaits_autoscalers(&self, live: &Live) -> bool {
+        live.replicas.is_some() && self.view.autoscaled.is_none()
     }
 
     /// A stamp from beyond the cursor was written by a replica that knew more.

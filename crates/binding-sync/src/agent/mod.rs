@@ -33,7 +33,7 @@ use self::{
     judge::View,
     object::{Goal, Object, Verdict},
     observe::Stored,
-    survey::{Sighting, Survey},
+    survey::Survey,
 };
 use crate::{contents::Contents, inventory::Inventory, permit::Permit};
 
@@ -129,7 +129,7 @@ impl Agent {
     /// Runs until `inputs` closes. Dropping the future stops every request.
     pub async fn run(mut self, mut inputs: mpsc::Receiver<Input>) {
         loop {
-            let (alarm, lapsed) = (self.next_alarm(), !self.permit.holds());
+            let alarm = self.next_alarm();
             tokio::select! {
                 input = inputs.recv() => match input {
                     Some(input) => self.take(input),
@@ -137,7 +137,7 @@ impl Agent {
                 },
                 Some(joined) = self.attempts.join_next() => self.finish(joined),
                 Some(sighting) = self.survey.sightings.recv() => self.see(sighting),
-                () = self.permit.renewed(), if lapsed => {}
+                () = self.permit.renewed(), if self.queue.lapsed => self.queue.lapsed = false,
                 () = sleep_until(alarm.unwrap_or_else(Instant::now)), if alarm.is_some() => {}
             }
             while let Ok(input) = inputs.try_recv() {
@@ -147,7 +147,7 @@ impl Agent {
                 self.finish(joined);
             }
             for _ in 0..TURN {
-                let Ok(sighting): Result<Sighting, _> = self.survey.sightings.try_recv() else { break };
+                let Ok(sighting) = self.survey.sightings.try_recv() else { break };
                 self.see(sighting);
             }
             self.turn();
@@ -201,16 +201,11 @@ impl Agent {
         let Some(object) = self.objects.get_mut(key) else { return };
         object.aim();
         let listed = self.survey.watch_for(key, object);
-        // A binding that is not yet observed is news, and should not wait for a long list.
-        let is_news = |bound: &Bound| match &self.stored {
-            Some(stored) => stored.get(&bound.workload).is_none_or(|stored| stored.revision != bound.revision),
-            None => false,
-        };
         let view = View {
             now,
             cursor: self.cursor.unwrap_or_default(),
             discovery: &self.survey.discovery,
-            may_guess: listed || object.winner().is_some_and(|want| is_news(&want.bound)),
+            may_guess: listed || object.winner().is_some_and(|want| is_news(self.stored.as_ref(), &want.bound)),
             recalled: self.stored.is_some(),
             autoscaled: self.inventory.is_autoscaled(key),
         };
@@ -238,4 +233,9 @@ impl Agent {
     fn kind_of(&self, key: &ObjectKey, rule: Option<ContentHash>) -> Kind {
         rule.and_then(|rule| self.rules.get(&rule)).cloned().unwrap_or_else(|| Kind::of(&key.group, &key.kind))
     }
+}
+
+/// A binding that has not been observed yet should not wait for the long lists and rechecks that follow a start.
+fn is_news(stored: Option<&HashMap<WorkloadId, Stored>>, bound: &Bound) -> bool {
+    stored.is_some_and(|stored| stored.get(&bound.workload).is_none_or(|last| last.revision != bound.revision))
 }

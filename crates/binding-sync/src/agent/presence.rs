@@ -24,6 +24,15 @@ impl Object {
         }
     }
 
+    /// What is read after all that is known is the truth, even if versions went back as they do in a restored cluster.
+    pub(super) fn outdate(&mut self, read_began: Option<Instant>) -> bool {
+        let outdated = self.learned < read_began;
+        if outdated {
+            self.version = 0;
+        }
+        outdated
+    }
+
     /// Notes the version of `seen`, unless it is older than what is known.
     fn admit(&mut self, seen: &Value) -> bool {
         let version = version(seen).unwrap_or(self.version);
@@ -40,9 +49,10 @@ impl Agent {
                 let began = self.survey.list_began(resource);
                 for seen in &page {
                     let key = resource.key(seen);
-                    // A list is the truth even if versions went back, as they do when a cluster is restored.
-                    if let Some(object) = self.objects.get_mut(&key).filter(|object| object.learned < began) {
-                        object.version = 0;
+                    if let Some(object) =
+                        self.objects.get_mut(&key).filter(|object| object.basis(&resource.api_version).is_some())
+                    {
+                        object.outdate(began);
                     }
                     self.learn(&key, &resource.api_version, seen);
                 }
@@ -106,11 +116,8 @@ impl Agent {
         for key in self.keys_of(resource) {
             let Some(object) = self.objects.get_mut(&key) else { continue };
             let was_watched = object.live().is_some_and(|live| live.marks.labelled || key.is("", "Namespace"));
-            if object.learned < began && object.basis(&resource.api_version).is_some() {
-                object.version = 0;
-                if was_watched {
-                    (object.presence, object.changed) = (Presence::Unseen, true);
-                }
+            if object.basis(&resource.api_version).is_some() && object.outdate(began) && was_watched {
+                (object.presence, object.changed) = (Presence::Unseen, true);
             }
             self.to_judge.insert(key);
         }

@@ -98,12 +98,12 @@ impl Live {
     }
 
     /// As much of the copy as [`Kind::retain`] reads.
-    pub fn retained(&self) -> Option<Value> {
-        parse(self.retained.as_deref()).or_else(|| {
-            let mut retained = json!({});
-            set_pointer(&mut retained, &self.basis.replicas_path, self.replicas?.into());
-            Some(retained)
-        })
+    pub fn retained(&self) -> Value {
+        let mut retained = parse(self.retained.as_deref()).unwrap_or_else(|| json!({}));
+        if let Some(replicas) = self.replicas {
+            set_pointer(&mut retained, &self.basis.replicas_path, replicas.into());
+        }
+        retained
     }
 }
 

@@ -48,7 +48,7 @@ impl Desired {
             encode_string_data(&mut manifest);
         }
         let mut yields = false;
-        if let Some(retained) = live.and_then(Live::retained) {
+        if let Some(retained) = live.map(Live::retained) {
             let intended = manifest.clone();
             self.kind.retain(&mut manifest, &retained);
             yields = manifest != intended;

@@ -1,0 +1,213 @@
+//! An agent, with the test in the place of the scheduler and the status-aggregator.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use berth_model::{
+    ClusterFacts, Content, ContentHash, CopyObservation, CopyState, Item, ObjectKey, Observation, Removal, Revision,
+    Role, WorkloadId, rules::Prune,
+};
+use berth_proto::{Bound, v1::Credentials};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::{
+    sync::{mpsc, watch},
+    time::Instant,
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::member::{config, key, namespace, until};
+use crate::{
+    agent::{Agent, Batch, Input, Recalled, Report},
+    contents::Contents,
+    copy::text,
+    permit::Permit,
+};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+#[derive(Default)]
+pub struct Heard {
+    pub observations: HashMap<WorkloadId, Observation>,
+    /// Every report of each workload; `None` forgot it.
+    pub history: HashMap<WorkloadId, Vec<Option<Observation>>>,
+    pub facts: Vec<ClusterFacts>,
+}
+
+impl Report for Arc<Mutex<Heard>> {
+    fn observation(&self, workload: &WorkloadId, json: Vec<u8>) {
+        let observation: Option<Observation> = berth_proto::parse_json("observation", &json).unwrap();
+        let mut heard = self.lock();
+        heard.history.entry(workload.clone()).or_default().push(observation.clone());
+        match observation {
+            Some(observation) => heard.observations.insert(workload.clone(), observation),
+            None => heard.observations.remove(workload),
+        };
+    }
+
+    fn facts(&self, json: Vec<u8>) {
+        self.lock().facts.push(serde_json::from_slice(&json).unwrap());
+    }
+}
+
+pub struct Rig {
+    pub heard: Arc<Mutex<Heard>>,
+    credentials: Option<Credentials>,
+    contents: Arc<Mutex<HashMap<ContentHash, Content>>>,
+    bindings: BTreeMap<WorkloadId, Bound>,
+    pub revision: Revision,
+    lease: watch::Sender<Instant>,
+    running: Option<(mpsc::Sender<Input>, AbortOnDropHandle<()>)>,
+}
+
+impl Rig {
+    pub async fn start(credentials: Option<&Credentials>) -> Self {
+        let mut rig = Self {
+            heard: Arc::default(),
+            credentials: credentials.cloned(),
+            contents: Arc::default(),
+            bindings: BTreeMap::new(),
+            revision: 0,
+            lease: Permit::until(Instant::now()).0,
+            running: None,
+        };
+        rig.restart().await;
+        rig
+    }
+
+    pub fn stop(&mut self) {
+        self.running = None;
+    }
+
+    pub async fn restart(&mut self) {
+        self.stop();
+        let stored = self.contents.clone();
+        let contents = Contents::new(move |hashes: Vec<ContentHash>| {
+            let stored = stored.lock();
+            std::future::ready(Ok(hashes.iter().map(|hash| stored[hash].clone()).collect()))
+        });
+        let ((lease, permit), (sender, inputs)) = (Permit::until(Instant::now() + HOUR), mpsc::channel(4));
+        let agent = Agent::new(contents, permit, self.heard.clone(), Duration::from_secs(2));
+        (self.lease, self.running) = (lease, Some((sender, AbortOnDropHandle::new(tokio::spawn(agent.run(inputs))))));
+
+        let (bindings, credentials) = (self.bindings.values().cloned().collect(), Some(self.credentials.clone()));
+        self.send(Batch { snapshot: true, bindings, credentials, ..Batch::default() }).await;
+        let observations = self.heard.lock().observations.clone().into_iter().collect();
+        let facts = self.heard.lock().facts.last().cloned();
+        self.input(Input::Recalled(Box::new(Recalled { observations, facts }))).await;
+    }
+
+    async fn input(&self, input: Input) {
+        if let Some((sender, _)) = &self.running {
+            assert!(sender.send(input).await.is_ok(), "the agent has stopped");
+        }
+    }
+
+    async fn send(&self, batch: Batch) {
+        self.input(Input::Batch(Box::new(Batch { cursor: self.revision, ..batch }))).await;
+    }
+
+    pub fn set_leased(&self, leased: bool) {
+        self.lease.send_replace(Instant::now() + if leased { HOUR } else { Duration::ZERO });
+    }
+
+    pub async fn set_credentials(&mut self, credentials: &Credentials) {
+        self.credentials = Some(credentials.clone());
+        self.send(Batch { credentials: Some(self.credentials.clone()), ..Batch::default() }).await;
+    }
+
+    pub fn item(&self, manifest: &Value, role: Role) -> Item {
+        let content = Content::new(manifest.clone());
+        self.contents.lock().insert(content.hash(), content.clone());
+        Item {
+            key: key(manifest),
+            api_version: text(&manifest["apiVersion"]).into(),
+            content: content.hash(),
+            replicas_path: (manifest["kind"] == "Deployment").then(|| "/spec/replicas".into()),
+            role,
+            run: if manifest["kind"] == "Job" { "run-1".into() } else { "".into() },
+            ..Item::default()
+        }
+    }
+
+    /// A binding of the last manifest, with the others as its dependencies and its namespace ensured.
+    pub fn bound(&self, manifests: &[&Value]) -> Bound {
+        let (main, dependencies) = manifests.split_last().unwrap();
+        let workload = key(main);
+        let ensured =
+            (!workload.namespace.is_empty()).then(|| self.item(&namespace(&workload.namespace), Role::Ensured));
+        let dependencies = dependencies.iter().map(|manifest| self.item(manifest, Role::Dependency(self.revision)));
+        let items = ensured.into_iter().chain(dependencies).chain([self.item(main, Role::Main)]).collect();
+        Bound { workload, items, replicas: (main["kind"] == "Deployment").then_some(2), ..Bound::default() }
+    }
+
+    pub async fn bind_all(&mut self, mut bindings: Vec<Bound>) {
+        self.revision += 1;
+        for bound in &mut bindings {
+            bound.revision = self.revision;
+            self.bindings.insert(bound.workload.clone(), bound.clone());
+        }
+        self.send(Batch { bindings, ..Batch::default() }).await;
+    }
+
+    /// Returns the first observation of the new binding.
+    pub async fn bind(&mut self, bound: Bound) -> Observation {
+        let workload = bound.workload.clone();
+        self.bind_all(vec![bound]).await;
+        let first = || {
+            let history = self.heard.lock().history.get(&workload).cloned().unwrap_or_default();
+            history.into_iter().flatten().find(|observation| observation.revision == self.revision)
+        };
+        until!(first().is_some());
+        first().unwrap()
+    }
+
+    /// Binds, and checks that the first word of it is that everything is applied.
+    pub async fn deliver(&mut self, manifests: &[&Value]) -> Observation {
+        let observation = self.bind(self.bound(manifests)).await;
+        assert!(observation.copies.iter().all(|copy| copy.state == CopyState::Applied), "{observation:#?}");
+        observation
+    }
+
+    /// Replaces the last manifest's binding with removals of them all.
+    pub async fn remove(&mut self, manifests: &[&Value], prune: Prune) -> Observation {
+        self.bind(leaving(manifests, prune)).await
+    }
+
+    pub async fn forget(&mut self, workload: &ObjectKey) {
+        self.bindings.remove(workload);
+        self.send(Batch { forgotten: vec![workload.clone()], ..Batch::default() }).await;
+    }
+
+    /// Makes the agent do two rounds of other work, by which time it has acted on whatever came before.
+    pub async fn settle(&mut self, namespace: &str) {
+        for _ in 0..2 {
+            self.deliver(&[&config(namespace, "marker", json!({"revision": self.revision.to_string()}))]).await;
+        }
+    }
+
+    pub fn observation(&self, main: &Value) -> Observation {
+        self.heard.lock().observations.get(&key(main)).cloned().unwrap_or_default()
+    }
+
+    pub fn copy(&self, main: &Value) -> CopyObservation {
+        self.observation(main).copy(&key(main)).cloned().unwrap_or_default()
+    }
+
+    pub fn reports(&self, main: &Value) -> usize {
+        self.heard.lock().history.get(&key(main)).map_or(0, Vec::len)
+    }
+
+    pub fn facts(&self) -> ClusterFacts {
+        self.heard.lock().facts.last().cloned().unwrap_or_default()
+    }
+}
+
+pub fn leaving(manifests: &[&Value], prune: Prune) -> Bound {
+    let removal = |it: &&Value| Removal { key: key(it), api_version: text(&it["apiVersion"]).into(), prune };
+    let workload = key(manifests.last().unwrap());
+    Bound { workload, removals: manifests.iter().map(removal).collect(), ..Bound::default() }
+}
