@@ -1,0 +1,98 @@
+//! A hub whose etcd goes back in time, or is lost, under a running bridge.
+
+use std::{fs, path::Path};
+
+use berth_proto::v1;
+use serde_json::{Value, json};
+use walkdir::WalkDir;
+
+use crate::{manifests::*, world::World};
+
+#[tokio::test]
+async fn an_older_hub_does_not_win_until_a_person_confirms() {
+    let world = World::start().await;
+    a_restored_hub_neither_deletes_nor_rolls_back(&world).await;
+    a_replaced_hub_adopts_the_copies_in_place(&world).await;
+}
+
+async fn a_restored_hub_neither_deletes_nor_rolls_back(world: &World) {
+    let (web, late) = (deployment("shop", "web", 2), deployment("shop", "late", 1));
+    world.hub.apply_all(&[&namespace("shop"), &deployments_placed("shop"), &web]).await;
+    world.make_ready(&web).await;
+    let backup = tempfile::tempdir().unwrap();
+    with_the_hub_down(world, |data| copy_folder(data, backup.path())).await;
+
+    let scaled = deployment("shop", "web", 4);
+    world.hub.apply_all(&[&scaled, &late]).await;
+    let copies = [world.make_ready(&scaled).await, world.make_ready(&late).await];
+    with_the_hub_down(world, |data| {
+        fs::remove_dir_all(data).unwrap();
+        copy_folder(backup.path(), data);
+    })
+    .await;
+
+    until_held(world, &late).await;
+    world.hub.until(&web, "is held", |live| condition(live, "berth.dev/Accepted")["status"] == "False").await;
+    world.flush().await;
+    world.member.assert_untouched(&copies.each_ref()).await;
+
+    world.fleet.berth(&["confirm", "deployment/late", "-n", "shop"]).await.unwrap();
+    world.member.until_gone(&late).await;
+    world.member.assert_untouched(&[&copies[0]]).await;
+    world.fleet.berth(&["confirm"]).await.unwrap();
+    world.make_ready(&web).await;
+    world.hub.until(&web, "is accepted", |live| condition(live, "berth.dev/Accepted").is_null()).await;
+}
+
+async fn a_replaced_hub_adopts_the_copies_in_place(world: &World) {
+    let (web, late) = (deployment("shop", "web", 2), deployment("shop", "late", 1));
+    world.hub.apply(&late).await;
+    let copies = [world.member.until_present(&web).await, world.make_ready(&late).await];
+    with_the_hub_down(world, |data| fs::remove_dir_all(data).unwrap()).await;
+    until_held(world, &web).await;
+
+    let cluster = object("berth.dev/v1alpha1", "Cluster", "", "member-1", json!({"spec": {}}));
+    world.hub.apply_all(&[&cluster, &namespace("shop"), &deployments_placed("shop"), &web]).await;
+    world.prepare_flush().await;
+    world.hub.until(&web, "is ready under its new UID", |live| live["status"]["readyReplicas"] == 2).await;
+    until_held(world, &late).await;
+    world.flush().await;
+    for before in &copies {
+        assert_eq!(world.member.get(before).await.unwrap()["metadata"]["uid"], before["metadata"]["uid"]);
+    }
+
+    world.fleet.berth(&["confirm"]).await.unwrap();
+    world.member.until_gone(&late).await;
+    assert_eq!(world.member.get(&web).await.unwrap()["metadata"]["uid"], copies[0]["metadata"]["uid"]);
+}
+
+async fn until_held(world: &World, manifest: &Value) {
+    let held = |condition: &v1::Condition| condition.r#type == "Accepted" && condition.status() == v1::Truth::False;
+    let reported = |stored: Option<&v1::Object>| {
+        let status = &stored.expect("it is not deleted").status;
+        status.iter().flat_map(|status| &status.conditions).any(held)
+    };
+    world.until_stored(manifest, "is reported as held", reported).await;
+}
+
+/// Stops the hub, hands over its etcd's data folder, and starts it again.
+async fn with_the_hub_down(world: &World, meddle: impl FnOnce(&Path)) {
+    let (hub, etcd) = (world.fleet.hub(), world.fleet.process("hub-etcd"));
+    hub.api_server().stop().await;
+    etcd.stop().await;
+    meddle(&world.fleet.dir().join("data/hub-etcd/db"));
+    etcd.start().unwrap();
+    hub.api_server().start().unwrap();
+    hub.ready().await.unwrap();
+}
+
+fn copy_folder(from: &Path, to: &Path) {
+    for entry in WalkDir::new(from).into_iter().map(Result::unwrap) {
+        let target = to.join(entry.path().strip_prefix(from).unwrap());
+        if entry.file_type().is_dir() {
+            fs::create_dir_all(target).unwrap();
+        } else {
+            fs::copy(entry.path(), target).unwrap();
+        }
+    }
+}
