@@ -5,8 +5,8 @@ use std::sync::Arc;
 use berth_model::{
     ClusterName, ObjectKey, SmolStr,
     rules::{
-        Activation, ClaimSpec, Dependencies, Existing, ObjectSelector, Omit, PlacementSpec, Prune, Rule, StatusMode,
-        Suspend,
+        Activation, ClaimSpec, Dependencies, Existing, ObjectSelector, Omit, PlacementSpec, Prune, Rollout,
+        RolloutMode, Rule, StatusMode, Suspend,
     },
     split_api_version,
 };
@@ -163,6 +163,7 @@ impl Spec for PropagationPolicy {
                 Some(ConflictResolution::Overwrite) => Existing::Adopt,
                 Some(ConflictResolution::Abort) | None => Existing::Refuse,
             },
+            rollout: Rollout { mode: RolloutMode::AtOnce, ..Rollout::default() },
             status: StatusMode::Sum,
             ..self.placement.unwrap_or_default().translate(&at.at("placement"))
         };

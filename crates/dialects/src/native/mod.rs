@@ -3,7 +3,10 @@
 mod cluster;
 mod overrides;
 mod placement;
+mod progress;
 mod requests;
+mod rollout;
+mod run;
 mod select;
 mod status;
 
@@ -40,6 +43,8 @@ fn entries() -> Vec<Entry> {
         entry::<QuotaSpec>("Quota", "quotas", true),
         entry::<RescheduleSpec>("Reschedule", "reschedules", false),
         entry::<TaintRuleSpec>("ClusterTaintRule", "clustertaintrules", false),
+        entry::<run::RolloutRun>("RolloutRun", "rolloutruns", true),
+        entry::<run::RolloutRun>("ClusterRolloutRun", "clusterrolloutruns", false),
     ]
 }
 

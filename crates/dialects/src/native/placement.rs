@@ -3,12 +3,12 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use berth_model::rules::{
-    ClusterSelector, Failover, Move, MoveOrder, Pick, PlacementSpec, Replicas, Rule, TaintEffect, Tier,
-    TolerationOperator,
+    Activation, ClusterSelector, Failover, Move, MoveOrder, Pick, PlacementSpec, Replicas, Rule, TaintEffect, Tier,
+    TolerationOperator, Unit,
 };
 use serde_json::{Value, json};
 
-use super::{READY, REASON, select, status::PlacementStatus};
+use super::{READY, REASON, rollout, select, status::PlacementStatus};
 use crate::{
     checks,
     field::Field,
@@ -27,6 +27,7 @@ impl Spec for PlacementSpec {
         REASON,
         ["Workloads", "integer", ".status.workloads"],
         ["Ready-Workloads", "integer", ".status.readyWorkloads"],
+        ["Revision", "integer", ".status.revision"],
     ];
 
     fn constrain(schema: &mut Value) {
@@ -49,9 +50,11 @@ impl Spec for PlacementSpec {
         constrain(schema, "pick.prefer.[].weight", json!({"minimum": -100, "maximum": 100}));
         constrain(schema, "pick", cel(&[("!has(self.min) || !has(self.max) || self.min <= self.max", MAX_BELOW_MIN)]));
         constrain(schema, "pick.spread.[]", cel(&[("has(self.by) != has(self.byLabel)", ONE_SPREAD_KEY)]));
+        constrain(schema, "rollout.historyLimit", json!({"minimum": 1, "maximum": 1000}));
+        constrain(schema, "rollout.stages.[].clusters", json!({"minItems": 1}));
     }
 
-    fn translate(self, at: &Field, source: &Source) -> Rule {
+    fn translate(mut self, at: &Field, source: &Source) -> Rule {
         select::objects(at, source.key, &self.select);
         for (at, omit) in at.each("omit", &self.omit) {
             checks::kind(&at.at("kind"), &omit.kind);
@@ -61,6 +64,9 @@ impl Spec for PlacementSpec {
         if let Some(name) = &self.priority_class_name {
             checks::subdomain(&at.at("priorityClassName"), name);
         }
+        unit(at, &self);
+        self.claim.shared = self.unit == Unit::Set;
+        rollout::check(&at.at("rollout"), &self);
         groups(at, &self);
         tolerations(at, &self);
         peers(at, &self);
@@ -74,6 +80,29 @@ impl Spec for PlacementSpec {
         at.at("suspend").require(!suspend.all || suspend.clusters.is_empty(), "give all or clusters, not both");
         at.each("suspend.clusters", &suspend.clusters).for_each(|(at, name)| checks::subdomain(&at, name));
         Rule::Placement(Arc::new(self))
+    }
+}
+
+fn unit(at: &Field, spec: &PlacementSpec) {
+    if spec.unit == Unit::Object {
+        at.at("claim").require(!spec.claim.shared, "Shared needs unit: Set");
+        for (at, selector) in at.each("select", &spec.select) {
+            at.at("contents").require(!selector.contents, "needs unit: Set");
+        }
+        return;
+    }
+    const SHARED: &str = "a set shares its objects with other placements, and competes for none";
+    const OWN_WORKLOAD: &str = "is only for unit: Object";
+    for (field, given, cause) in [
+        ("claim.priority", spec.claim.priority != 0, SHARED),
+        ("claim.preempt", spec.claim.preempt, SHARED),
+        ("replicas", spec.replicas.is_divided(), "a set's replicas are copied; to divide them use unit: Object"),
+        ("colocate", spec.colocate.is_some(), OWN_WORKLOAD),
+        ("separate", spec.separate.is_some(), OWN_WORKLOAD),
+        ("activation", spec.activation != Activation::Immediate, OWN_WORKLOAD),
+        ("failover.carryState", !spec.failover.carry_state.is_empty(), OWN_WORKLOAD),
+    ] {
+        at.at(field).require(!given, cause);
     }
 }
 

@@ -57,7 +57,8 @@ impl Spec for QuotaSpec {
 impl Spec for RescheduleSpec {
     type Status = RescheduleStatus;
 
-    const COLUMNS: &[[&str; 3]] = &[READY, REASON, ["Finished", "date", ".status.finishTime"]];
+    const COLUMNS: &[[&str; 3]] =
+        &[READY, REASON, ["Finished", "date", ".status.finishTime"], ["Refusal", "string", ".status.refusal"]];
 
     fn constrain(schema: &mut Value) {
         constrain(schema, "workloads", json!({"minItems": 1}));

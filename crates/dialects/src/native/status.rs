@@ -1,13 +1,14 @@
 //! The status of the native kinds.
 
 use berth_model::{
-    ClusterName, Resources,
+    ClusterName, Condition, Resources, Truth,
     rules::{Taint, WorkloadReference},
 };
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::progress::SetDetail;
 use crate::{
     Detail, RescheduleOutcome, RuleStatus,
     registry::Projection,
@@ -40,7 +41,7 @@ pub struct Detailed<D> {
 }
 
 impl<D> Detailed<D> {
-    fn new(status: &RuleStatus, detail: Option<D>) -> Self {
+    pub(super) fn new(status: &RuleStatus, detail: Option<D>) -> Self {
         Self { summary: Summary::project(status), detail }
     }
 }
@@ -97,12 +98,22 @@ pub struct PlacementDetail {
     /// The first of the workloads that are in trouble.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     troubles: Vec<Trouble>,
+    #[serde(flatten)]
+    set: Option<SetDetail>,
 }
 
 impl Projection for PlacementStatus {
     fn project(status: &RuleStatus) -> Self {
-        let Detail::Placement { workloads, ready, .. } = status.detail else { return Self::new(status, None) };
-        Self::new(status, Some(PlacementDetail { workloads, ready_workloads: ready, troubles: status.troubles() }))
+        let (workloads, ready_workloads, set) = match status.detail {
+            Detail::Placement { workloads, ready, .. } => (workloads, ready, None),
+            Detail::Set { workload: Some(workload), .. } => {
+                let ready = status.conditions.iter().any(|it| it.kind == Condition::READY && it.status == Truth::True);
+                (1, ready.into(), Some(SetDetail::of(workload)))
+            }
+            Detail::Set { workload: None, .. } => (0, 0, None),
+            _ => return Self::new(status, None),
+        };
+        Self::new(status, Some(PlacementDetail { workloads, ready_workloads, troubles: status.troubles(), set }))
     }
 }
 
@@ -139,6 +150,9 @@ pub struct RescheduleDetail {
     workloads: Vec<Rescheduled>,
     #[serde(skip_serializing_if = "Option::is_none")]
     finish_time: Option<Timestamp>,
+    /// Why it was not carried out, for the first workload that refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    refusal: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -149,10 +163,11 @@ struct Rescheduled {
 
 impl Projection for RescheduleStatus {
     fn project(status: &RuleStatus) -> Self {
-        let Detail::Reschedule { outcomes, finished, .. } = status.detail else { return Self::new(status, None) };
+        let Detail::Reschedule { outcomes, finished, refusal } = status.detail else { return Self::new(status, None) };
         let workloads = (outcomes.iter())
             .map(|(workload, outcome)| Rescheduled { workload: workload.clone(), outcome: *outcome })
             .collect();
-        Self::new(status, Some(RescheduleDetail { workloads, finish_time: finished }))
+        let refusal = refusal.map(|refusal| refusal.message.clone());
+        Self::new(status, Some(RescheduleDetail { workloads, finish_time: finished, refusal }))
     }
 }

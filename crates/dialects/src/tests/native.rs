@@ -1,7 +1,7 @@
 use berth_model::{Truth, rules::Rule};
 use serde_json::json;
 
-use super::{object, refused, yaml};
+use super::{object, refused, rule, yaml};
 use crate::translate;
 
 fn placement_refused(fields: &str, faults: &[&str]) {
@@ -79,6 +79,62 @@ fn settings_that_contradict_each_other_are_refused() {
     );
     placement_refused("colocate: {label: a}, separate: {label: a}", &["separate.label"]);
     placement_refused("tolerations: [{}]", &["tolerations[0].operator"]);
+}
+
+#[test]
+fn a_set_is_shared_and_nothing_else_is() {
+    let Rule::Placement(set) = rule("Placement", "{select: [kind: Job], clusters: [{}], unit: Set}") else { panic!() };
+    assert_eq!(json!(set)["claim"], "Shared");
+    placement_refused("claim: Shared", &["claim"]);
+    placement_refused("claim: Exclusive", &["claim"]);
+    placement_refused("claim: {shared: true}", &["claim.shared"]);
+    placement_refused("claim: {priority: high}", &["claim.priority"]);
+    placement_refused("pools: [{}]", &["pools"]);
+    placement_refused(
+        "unit: Set, claim: {priority: 1, preempt: true}, replicas: {packed: {}}, separate: {label: a}",
+        &["claim.priority", "claim.preempt", "replicas", "separate"],
+    );
+    let namespace = "{select: [{kind: Namespace, contents: true}], clusters: [{}]}";
+    refused("ClusterPlacement", namespace, &["select[0].contents"]);
+    refused(
+        "ClusterOverride",
+        "{select: [{kind: Job, contents: true}], rules: [edits: [drop: {}]]}",
+        &["select[0].contents"],
+    );
+}
+
+#[test]
+fn a_rollout_that_could_never_progress_is_refused() {
+    placement_refused("rollout: {maxUnavailable: 0%, maxSurge: 0}", &["rollout.maxUnavailable", "rollout.maxSurge"]);
+    placement_refused("rollout: {maxUnavailable: 101%}", &["rollout.maxUnavailable"]);
+    placement_refused("rollout: {mode: External}", &["rollout.mode"]);
+    placement_refused(
+        "rollout: {mode: AtOnce, maxSurge: 1, stages: [name: a]}",
+        &["rollout.maxSurge", "rollout.stages"],
+    );
+    placement_refused(
+        "rollout: {rollbackAfterSeconds: 5, budget: {}}",
+        &["rollout.rollbackAfterSeconds", "rollout.budget"],
+    );
+    rule("Placement", "{select: [kind: Job], clusters: [{}], rollout: {maxSurge: 0}, move: {order: BreakFirst}}");
+}
+
+#[test]
+fn stages_that_miss_or_repeat_a_cluster_are_refused() {
+    let stages = |stages: &str, faults| refused("RolloutRun", &format!("{{placement: a, stages: [{stages}]}}"), faults);
+    stages(
+        "{name: a}, {name: a, maxConcurrency: 0}",
+        &["stages[1].name", "stages[1].clusters", "stages[1].maxConcurrency"],
+    );
+    stages(
+        "{name: a, clusters: [names: [x]]}, {name: b, clusters: [names: [w, x]]}",
+        &["stages[1].clusters[0].names[1]"],
+    );
+    stages("{name: a, clusters: [zone: [x]]}, {name: b, clusters: [zone: [x]]}", &["stages[1].clusters[0]"]);
+    stages("{name: a, clusters: [zone: [x]]}, {name: b, clusters: [{}]}", &["stages[1].clusters[0]"]);
+    let missed =
+        "{select: [kind: Job], clusters: [names: [a, b]], rollout: {stages: [{name: a, clusters: [names: [a]]}]}}";
+    refused("Placement", missed, &["rollout.stages"]);
 }
 
 #[test]

@@ -22,6 +22,29 @@
     failover: {unreachableSeconds: 60, clusterMove: {order: BreakFirst}, carryState: [{path: /id, label: id}]}
     move: {deadlineSeconds: 600}
     suspend: {clusters: [spare]}
+- - ClusterPlacement
+  - select: [{kind: Namespace, name: monitoring, contents: true}]
+    unit: Set
+    claim: Shared
+    clusters: [{}]
+    pick: {max: 3, spread: [{by: region}]}
+- - Placement
+  - select: [{kind: Deployment}]
+    clusters: [{names: [a, b, c]}]
+    drift: Report
+    compare: All
+    existing: AdoptIfEqual
+    coOwn: true
+    rollout:
+      maxUnavailable: 50%
+      maxSurge: 1
+      rollbackAfterSeconds: 300
+      budget: {minAvailable: 1}
+      stages:
+        - {name: canary, clusters: [names: [a]], soakSeconds: 60, approveAfter: true}
+        - {name: rest, maxConcurrency: 50%, sortByLabel: order}
+- [RolloutRun, {placement: web, revision: 2, state: Initialize, stages: [{name: all, approveBefore: true}]}]
+- [ClusterRolloutRun, {placement: monitoring, stages: [{name: eu, clusters: [region: [eu]]}, {name: rest}]}]
 - - Override
   - variables: true
     rules:

@@ -2,6 +2,7 @@
 //!
 //! Doc comments here become the descriptions in the hub's CRDs.
 
+mod claim;
 mod cluster;
 mod kind_rule;
 mod overrides;
@@ -15,6 +16,7 @@ mod variables;
 
 use std::sync::Arc;
 
+pub use claim::ClaimSpec;
 pub use cluster::{
     ClusterRule, ClusterSpec, ConditionOperator, ConditionTest, Taint, TaintEffect, TaintRuleSpec, Toleration,
     TolerationOperator, Weekday, Window,
@@ -25,9 +27,9 @@ pub use overrides::{
     OverrideSpec, PatchOperation,
 };
 pub use placement::{
-    Activation, CarriedState, ClaimSpec, ClusterGroup, Compare, Dependencies, DriftMode, Eligibility, Existing,
-    Failover, Move, MoveOrder, NamespaceMode, Omit, PeerGroup, Pick, PlacementSpec, Preference, Prune, RankKey,
-    Release, ReleaseMode, Replicas, Shortfall, SortOrder, Spread, StatusMode, Suspend, Tier, Unit, Weight,
+    Activation, CarriedState, ClusterGroup, Compare, Dependencies, DriftMode, Eligibility, Existing, Failover, Move,
+    MoveOrder, NamespaceMode, Omit, PeerGroup, Pick, PlacementSpec, Preference, Prune, RankKey, Release, ReleaseMode,
+    Replicas, Shortfall, SortOrder, Spread, StatusMode, Suspend, Tier, Unit, Weight,
 };
 pub use pool::{MembershipSpec, PoolSpec};
 pub use quota::{ClusterQuota, QuotaSpec};

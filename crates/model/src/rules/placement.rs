@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{ClusterSelector, Empty, ObjectSelector, Rollout, Toleration};
+use super::{ClaimSpec, ClusterSelector, Empty, ObjectSelector, Rollout, Toleration};
 use crate::{ClusterName, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -21,6 +21,8 @@ pub struct PlacementSpec {
     /// Fields that are not delivered.
     #[serde(default, skip_serializing_if = "is_default")]
     pub omit: Vec<Omit>,
+    /// Who gets an object that several placements select. Either `{priority, preempt}`, where the higher priority wins
+    /// and `preempt` takes objects from placements that rank lower; or the word `Shared`, which every set has.
     #[serde(default, skip_serializing_if = "is_default")]
     pub claim: ClaimSpec,
     /// When a new or edited placement takes effect.
@@ -42,6 +44,7 @@ pub struct PlacementSpec {
     pub clusters: Vec<ClusterSelector>,
     /// Use one pool whose labels match any of these, and among its clusters those that `clusters` allows.
     #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(skip)]
     pub pools: Option<Vec<crate::LabelSelector>>,
     /// A name for `clusters` as a group, so that it is still known if the groups are reordered.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -118,19 +121,6 @@ pub struct Omit {
     pub kind: SmolStr,
     /// A JSON pointer.
     pub path: String,
-}
-
-/// Who gets an object that several placements select. A claim lasts until it is given up or preempted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct ClaimSpec {
-    /// Higher wins, but a namespaced placement beats any cluster-wide one.
-    pub priority: i32,
-    /// Take objects from placements that rank lower.
-    pub preempt: bool,
-    /// It competes with no other placement. Every set's claim is shared, and no other is.
-    #[serde(skip_serializing_if = "is_default")]
-    pub shared: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
