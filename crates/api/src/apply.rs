@@ -1,13 +1,15 @@
 //! Apply: from files to one revision of the intent.
 
+use std::collections::HashMap;
+
 use berth_dialects::admit::{File, Manifests, Namespace};
-use berth_model::{Fault, Source};
+use berth_model::{Content, Fault, Intent, ObjectKey, Source};
 use berth_proto::{
     refusal,
     v1::{self, applied::Outcome, file},
 };
 use berth_service::Caller;
-use berth_store::feeds::Intents;
+use berth_store::{Writer, feeds::Intents};
 use itertools::Itertools;
 use tonic::Status;
 
@@ -32,7 +34,8 @@ impl Api {
         let keys = drafts.iter().map(|(draft, ..)| draft.key.clone()).collect_vec();
         let current = record::current(&mut writer, &keys).await?;
 
-        let (mut rows, mut objects, mut faults) = (Vec::new(), Vec::new(), Vec::new());
+        let mut faults = forbidden_edits(&mut writer, &drafts, &current).await?;
+        let (mut rows, mut objects) = (Vec::new(), Vec::new());
         for (draft, file, line) in drafts {
             let old = current.get(&draft.key);
             let (outcome, generation) = match (draft.standing(Source::Api, old), old) {
@@ -80,6 +83,32 @@ impl Api {
         })
         .await?
     }
+}
+
+/// The edits that a hub's transition rules would refuse.
+async fn forbidden_edits(
+    writer: &mut Writer<Intents>,
+    drafts: &[Located],
+    current: &HashMap<ObjectKey, Intent>,
+) -> Result<Vec<Fault>, Status> {
+    let replaced = |draft: &Draft| {
+        let old = current.get(&draft.key).filter(|old| old.manifest != draft.content.hash())?;
+        berth_dialects::limits_edits(&draft.key).then_some(old.manifest)
+    };
+    let edits = drafts.iter().filter_map(|located| Some((replaced(&located.0)?, located))).collect_vec();
+    if edits.is_empty() {
+        return Ok(Vec::new());
+    }
+    let olds = writer.contents(&edits.iter().map(|(old, _)| *old).collect_vec()).await?;
+    let olds: HashMap<_, _> = olds.into_iter().map(|old| (old.hash(), old)).collect();
+    let mut faults = Vec::new();
+    for (old, (draft, file, line)) in edits {
+        if let (Some(Ok(old)), Ok(new)) = (olds.get(&old).map(Content::parse), draft.content.parse()) {
+            let found = berth_dialects::check_edit(&draft.key, &old, &new).err().into_iter().flatten();
+            faults.extend(found.map(|fault| Fault { file: Some(file.clone()), line: Some(*line), ..fault }));
+        }
+    }
+    Ok(faults)
 }
 
 fn as_file(file: &v1::File) -> File<'_> {

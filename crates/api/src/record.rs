@@ -44,7 +44,7 @@ pub fn is_namespace(key: &ObjectKey) -> bool {
 impl Draft {
     /// The manifest, and whether it must be encrypted.
     pub fn stored(&self) -> (&Content, bool) {
-        (&self.content, self.key.is("", "Secret"))
+        (&self.content, berth_dialects::is_secret(&self.key))
     }
 
     pub fn standing(&self, source: Source, old: Option<&Intent>) -> Standing {

@@ -53,7 +53,7 @@ pub struct Head {
 
 impl Sighting {
     pub fn read(resource: &Arc<Resource>, raw: &RawValue) -> Result<Self> {
-        let Some(mut object) = typed(resource, raw) else {
+        let Some(object) = typed(resource, raw) else {
             let Head { metadata } = parse(raw.get().as_bytes())?;
             let key = resource.key(&metadata.namespace, &metadata.name);
             let state = if metadata.deletion_timestamp.is_some() { State::Absent } else { State::Unreadable };
@@ -68,7 +68,7 @@ impl Sighting {
         } else if !is_mirrored(&key, &object) {
             State::Ignored
         } else {
-            let shown = Shown::take(resource, &metadata, &mut object);
+            let shown = Shown::of(resource, &metadata, &object);
             // `api` records a refusal, so a refused manifest is submitted like any other.
             let (admitted, refused) = match admit_from_hub(object) {
                 Ok(admitted) => (Some(admitted), false),

@@ -5,10 +5,14 @@ use schemars::JsonSchema;
 use serde_json::{Value, json};
 
 use crate::{
-    RuleKind, native,
+    RuleKind,
+    edits::EditRule,
+    native,
     registry::{ENTRIES, Entry},
     schema,
 };
+
+const VALIDATIONS: &str = "x-kubernetes-validations";
 
 /// The kind in which the bridge keeps its counter. It is not a rule.
 pub const HUB_MARK: RuleKind = RuleKind {
@@ -30,26 +34,40 @@ struct HubMarkSpec {
 
 /// The CustomResourceDefinitions that a hub needs.
 pub fn definitions() -> Vec<Value> {
-    let mark = definition(HUB_MARK, schema::of::<HubMarkSpec>(), &[["Counter", "integer", ".spec.counter"]]);
+    let mark = definition(HUB_MARK, "spec", schema::of::<HubMarkSpec>(), &[["Counter", "integer", ".spec.counter"]]);
     ENTRIES.iter().map(rule_definition).chain([mark]).collect()
 }
 
 fn rule_definition(entry: &Entry) -> Value {
-    let mut definition = definition(entry.kind, entry.spec_schema().clone(), entry.columns);
+    let mut spec = entry.spec_schema().clone();
+    if !entry.edits.is_empty() {
+        let others = spec[VALIDATIONS].as_array().into_iter().flatten().cloned();
+        spec[VALIDATIONS] = others.chain(entry.edits.iter().map(EditRule::validation)).collect();
+    }
+    let mut definition = definition(entry.kind, entry.field, spec, entry.columns);
     definition["spec"]["names"]["categories"] = json!([entry.category]);
     let version = &mut definition["spec"]["versions"][0];
     version["subresources"] = json!({"status": {}});
     version["schema"]["openAPIV3Schema"]["properties"]["status"] = (entry.status_schema)();
+    // Every version has the same schema, so the hub converts between them by itself.
+    let stored = version.take();
+    let served = |name| {
+        let mut version = stored.clone();
+        version["name"] = json!(name);
+        version["storage"] = json!(name == entry.kind.version);
+        version
+    };
+    definition["spec"]["versions"] = entry.versions().map(served).collect();
     definition
 }
 
-fn definition(kind: RuleKind, mut spec: Value, columns: &[[&str; 3]]) -> Value {
+fn definition(kind: RuleKind, field: &str, mut spec: Value, columns: &[[&str; 3]]) -> Value {
     let mut root = json!({"type": "object"});
     if let Some(description) = spec.get("description") {
         root["description"] = description.clone();
     }
     if spec.get("required").is_some() {
-        root["required"] = json!(["spec"]);
+        root["required"] = json!([field]);
     } else {
         spec["nullable"] = true.into();
     }
@@ -57,7 +75,7 @@ fn definition(kind: RuleKind, mut spec: Value, columns: &[[&str; 3]]) -> Value {
         "apiVersion": {"type": "string"},
         "kind": {"type": "string"},
         "metadata": {"type": "object"},
-        "spec": spec,
+        field: spec,
     });
     let columns: Vec<_> = (columns.iter().chain([&["Age", "date", ".metadata.creationTimestamp"]]))
         .map(|[name, kind, path]| json!({"name": name, "type": kind, "jsonPath": path}))

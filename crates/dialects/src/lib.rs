@@ -4,6 +4,7 @@
 pub mod admit;
 mod checks;
 mod definitions;
+mod edits;
 mod field;
 mod hints;
 mod karmada;
@@ -15,6 +16,7 @@ mod status;
 mod tests;
 
 pub use definitions::{HUB_MARK, definitions};
+pub use edits::{check_edit, limits_edits};
 pub use hints::{Hints, hints};
-pub use registry::{RuleKind, is_rule, rule_kinds, translate};
-pub use status::{Detail, RescheduleOutcome, RuleStatus, project};
+pub use registry::{RuleKind, is_rule, is_secret, rule_kinds, translate};
+pub use status::{Detail, RescheduleOutcome, RuleStatus, SetCluster, companions, project};

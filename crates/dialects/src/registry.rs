@@ -2,12 +2,12 @@
 
 use std::sync::{LazyLock, OnceLock};
 
-use berth_model::{Fault, ObjectKey, rules::Rule};
+use berth_model::{Fault, ObjectKey, rules::Rule, split_api_version};
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use crate::{RuleStatus, field::Field, karmada, native, schema};
+use crate::{RuleStatus, edits::EditRule, field::Field, karmada, native, schema};
 
 const DIALECTS: [Dialect; 2] = [native::DIALECT, karmada::DIALECT];
 
@@ -46,6 +46,24 @@ pub(crate) trait Spec: DeserializeOwned + JsonSchema {
     /// A printer column's name, type and JSONPath.
     const COLUMNS: &[[&str; 3]];
 
+    /// The top-level field that holds it.
+    const FIELD: &str = "spec";
+
+    const EDITS: &[EditRule] = &[];
+
+    /// It may hold a Secret.
+    const SECRET: bool = false;
+
+    /// The part of a manifest's status that is intent. Its own result must give the same again.
+    fn kept_status(_manifest: &Value) -> Option<Value> {
+        None
+    }
+
+    /// See [`crate::companions`].
+    fn companions(_key: &ObjectKey, _status: &RuleStatus) -> Vec<Value> {
+        Vec::new()
+    }
+
     /// Adds the constraints that the Rust type does not state.
     fn constrain(_schema: &mut Value) {}
 
@@ -61,6 +79,13 @@ pub(crate) trait Projection: Serialize + JsonSchema {
 /// All that is known of one kind, with its Rust types erased.
 pub(crate) struct Entry {
     pub kind: RuleKind,
+    /// Further versions, which are views of the same object.
+    pub other_versions: &'static [&'static str],
+    pub field: &'static str,
+    pub edits: &'static [EditRule],
+    pub secret: bool,
+    pub kept_status: fn(&Value) -> Option<Value>,
+    pub companions: fn(&ObjectKey, &RuleStatus) -> Vec<Value>,
     pub category: &'static str,
     pub columns: &'static [[&'static str; 3]],
     pub status_schema: fn() -> Value,
@@ -74,6 +99,12 @@ impl Entry {
     pub fn new<S: Spec>(category: &'static str, kind: RuleKind) -> Self {
         Self {
             kind,
+            other_versions: &[],
+            field: S::FIELD,
+            edits: S::EDITS,
+            secret: S::SECRET,
+            kept_status: S::kept_status,
+            companions: S::companions,
             category,
             columns: S::COLUMNS,
             status_schema: schema::of::<S::Status>,
@@ -88,15 +119,31 @@ impl Entry {
         }
     }
 
+    #[allow(dead_code)]
+    pub fn also_served(self, other_versions: &'static [&'static str]) -> Self {
+        Self { other_versions, ..self }
+    }
+
+    /// The stored version comes first.
+    pub fn versions(&self) -> impl Iterator<Item = &'static str> {
+        std::iter::once(self.kind.version).chain(self.other_versions.iter().copied())
+    }
+
+    pub fn serves(&self, api_version: &str) -> bool {
+        let (group, version) = split_api_version(api_version);
+        group == self.kind.group && self.versions().any(|served| served == version)
+    }
+
     pub fn spec_schema(&self) -> &Value {
         self.schema.get_or_init(self.derive_schema)
     }
 
     fn translate(&self, key: &ObjectKey, manifest: &Value) -> Result<Rule, Vec<Fault>> {
-        let RuleKind { group, version, kind, namespaced, .. } = self.kind;
+        let RuleKind { group, kind, namespaced, .. } = self.kind;
         Field::collect(|root| {
-            if manifest["apiVersion"] != format!("{group}/{version}") {
-                root.at("apiVersion").refuse(format!("{kind} is served only as {group}/{version}"));
+            if !self.serves(manifest["apiVersion"].as_str().unwrap_or_default()) {
+                let versions = self.versions().collect::<Vec<_>>().join(" or ");
+                root.at("apiVersion").refuse(format!("{kind} is served only as {group}/{versions}"));
                 return None;
             }
             if namespaced == key.namespace.is_empty() {
@@ -104,11 +151,12 @@ impl Entry {
                 root.at("metadata.namespace").refuse(format!("{kind} {cause}"));
             }
             for name in manifest.as_object().into_iter().flat_map(|fields| fields.keys()) {
-                let known = matches!(name.as_str(), "apiVersion" | "kind" | "metadata" | "spec" | "status");
+                let known =
+                    matches!(name.as_str(), "apiVersion" | "kind" | "metadata" | "status") || name == self.field;
                 root.at(name).require(known, "unknown field");
             }
-            let spec = manifest.get("spec").filter(|spec| !spec.is_null()).cloned().unwrap_or_else(|| json!({}));
-            (self.read)(&root.at("spec"), self.spec_schema(), spec, &Source { key, manifest, root })
+            let spec = manifest.get(self.field).filter(|spec| !spec.is_null()).cloned().unwrap_or_else(|| json!({}));
+            (self.read)(&root.at(self.field), self.spec_schema(), spec, &Source { key, manifest, root })
         })
     }
 }
@@ -130,6 +178,11 @@ pub fn rule_kinds() -> &'static [RuleKind] {
 /// Whether a key is in the API group of Berth or of a dialect. Such objects are never placed.
 pub fn is_rule(key: &ObjectKey) -> bool {
     dialect(key).is_some()
+}
+
+/// Whether the object's manifest must be kept as a secret.
+pub fn is_secret(key: &ObjectKey) -> bool {
+    key.is("", "Secret") || entry(key).is_some_and(|entry| entry.secret)
 }
 
 /// Checks a rule object and says what it means. `None` for an object that is not a rule. Faults have field and cause.

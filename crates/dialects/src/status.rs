@@ -92,6 +92,12 @@ pub fn project(key: &ObjectKey, status: &RuleStatus<'_>) -> Value {
     registry::entry(key).map_or_else(|| json!({}), |entry| (entry.project)(status))
 }
 
+/// The objects that a rule's dialect expects a controller to create beside it, once each. One that is to go with the
+/// rule names it in `ownerReferences`, without the UID, which is for the creator to fill in.
+pub fn companions(key: &ObjectKey, status: &RuleStatus<'_>) -> Vec<Value> {
+    registry::entry(key).map_or_else(Vec::new, |entry| (entry.companions)(key, status))
+}
+
 /// Other controllers may add conditions of their own.
 #[derive(Default, Serialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]

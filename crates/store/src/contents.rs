@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use berth_model::{Content, ContentHash};
 use futures::TryStreamExt;
-use sqlx::Row;
+use sqlx::{PgConnection, Row};
 
 use crate::{Error, Result, Store, Transaction};
 
@@ -46,14 +46,21 @@ impl Transaction {
 impl Store {
     /// Those of the contents that exist, in any order.
     pub async fn contents(&self, hashes: &[ContentHash]) -> Result<Vec<Content>> {
-        let mut contents = Vec::with_capacity(hashes.len());
         if hashes.is_empty() {
-            return Ok(contents);
+            return Ok(Vec::new());
         }
-        let mut connection = self.connection().await?;
+        self.read_contents(&mut *self.connection().await?, hashes).await
+    }
+
+    pub(crate) async fn read_contents(
+        &self,
+        connection: &mut PgConnection,
+        hashes: &[ContentHash],
+    ) -> Result<Vec<Content>> {
+        let mut contents = Vec::with_capacity(hashes.len());
         let mut found = sqlx::query("SELECT hash, sealed, body FROM contents WHERE hash = ANY($1)")
             .bind(hashes.iter().map(|hash| hash.0).collect::<Vec<_>>())
-            .fetch(&mut *connection);
+            .fetch(connection);
         while let Some(row) = found.try_next().await? {
             let (hash, body): (&[u8], &[u8]) = (row.try_get(0)?, row.try_get(2)?);
             let content = match row.try_get(1)? {

@@ -55,6 +55,11 @@ impl Writer<Intents> {
 }
 
 impl<F: Feed> Writer<F> {
+    /// [`Store::contents`], without waiting for a second connection while the feed is locked.
+    pub async fn contents(&mut self, hashes: &[berth_model::ContentHash]) -> Result<Vec<berth_model::Content>> {
+        self.transaction.store.read_contents(&mut self.transaction.inner, hashes).await
+    }
+
     pub(crate) fn connection(&mut self) -> &mut PgConnection {
         &mut self.transaction.inner
     }

@@ -51,15 +51,14 @@ pub struct Shown {
 }
 
 impl Shown {
-    /// Takes the status out of the object.
-    pub fn take(resource: &Arc<Resource>, metadata: &Metadata, object: &mut Value) -> Self {
-        let status = berth_kinds::remove_pointer(object, "/status").filter(|_| resource.has_status);
+    pub fn of(resource: &Arc<Resource>, metadata: &Metadata, object: &Value) -> Self {
+        let status = object.get("status").filter(|_| resource.has_status);
         Self {
             resource: resource.clone(),
             uid: metadata.uid.clone(),
             generation: metadata.generation,
             revision: revision_of(&metadata.resource_version),
-            status: status.as_ref().map(Packed::new).unwrap_or_default(),
+            status: status.map(Packed::new).unwrap_or_default(),
             owned: Owned::recorded(&object["metadata"]["managedFields"]),
             seconds_to_live: object["spec"]["ttlSecondsAfterFinished"].as_i64(),
         }

@@ -32,11 +32,11 @@ impl Case {
         case
     }
 
-    fn hub_has(&mut self, mut object: Value) {
+    fn hub_has(&mut self, object: Value) {
         self.revision += 1;
         let resource_version = self.revision.to_string().into();
         let metadata = Metadata { uid: "u".into(), generation: 1, resource_version, ..Metadata::default() };
-        self.board.shown(&self.key, Shown::take(&self.resource, &metadata, &mut object));
+        self.board.shown(&self.key, Shown::of(&self.resource, &metadata, &object));
     }
 
     fn berth_says(&mut self, folded: Value, conditions: &[Condition]) {

@@ -140,9 +140,13 @@ fn check_entry(is_label: bool, key: &str, value: &Value) -> Result<(), String> {
 
 /// Removes status and the metadata of a server's making, writes the key's namespace, and returns the labels.
 pub(super) fn strip(key: &ObjectKey, manifest: &mut Value) -> Labels {
+    let kept = match key.is(GROUP, "Cluster") {
+        true => reported_conditions(&manifest["status"]),
+        false => crate::registry::entry(key).and_then(|entry| (entry.kept_status)(manifest)),
+    };
     let Some(fields) = manifest.as_object_mut() else { return Labels::new() };
-    let status = fields.shift_remove("status").filter(|_| key.is(GROUP, "Cluster"));
-    fields.extend(status.and_then(|status| reported_conditions(&status)).map(|status| ("status".to_owned(), status)));
+    fields.shift_remove("status");
+    fields.extend(kept.map(|status| ("status".to_owned(), status)));
 
     let Some(Value::Object(metadata)) = fields.get_mut("metadata") else { return Labels::new() };
     metadata.retain(|field, value| match (field.as_str(), value) {

@@ -37,7 +37,11 @@ pub fn admit_from_hub(manifest: Value) -> Result<Object, Refused> {
 }
 
 /// Leaves only what the user meant, so that equal intent has equal content.
-fn normalize(Identity { key, api_version }: Identity, mut manifest: Value) -> Object {
+fn normalize(Identity { key, mut api_version }: Identity, mut manifest: Value) -> Object {
+    if let Some(entry) = crate::registry::entry(&key).filter(|entry| entry.serves(&api_version)) {
+        api_version = format!("{}/{}", entry.kind.group, entry.kind.version).into();
+        manifest["apiVersion"] = api_version.as_str().into();
+    }
     if manifest["metadata"]["managedFields"].is_array() {
         drop_allocated(&mut manifest);
     }

@@ -32,6 +32,9 @@ fn conform(at: &Field, schema: &Value, value: &mut Value) {
         },
         ("array", Value::Array(items)) => {
             at.require(!items.is_empty() || bound("minItems").is_none(), "needs at least one item");
+            if let Some(most) = bound("maxItems").filter(|&most| items.len() as i64 > most) {
+                at.refuse(format!("must have at most {most} items"));
+            }
             for (index, item) in items.iter_mut().enumerate() {
                 conform(&at.index(index), &schema["items"], item);
             }

@@ -4,8 +4,8 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
 /// The keywords that carry over as they are. `default` is not among them: the hub would write it into users' objects.
-const KEPT: [&str; 8] =
-    ["description", "required", "format", "minimum", "maximum", "minItems", "minLength", "maxLength"];
+const KEPT: [&str; 9] =
+    ["description", "required", "format", "minimum", "maximum", "minItems", "maxItems", "minLength", "maxLength"];
 
 pub(crate) fn of<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
