@@ -6,6 +6,7 @@
 mod contain;
 mod fault;
 mod hash;
+mod inputs;
 mod intent;
 mod key;
 pub mod manifest;
@@ -22,6 +23,7 @@ mod workload;
 pub use contain::{contain, is_contained};
 pub use fault::Fault;
 pub use hash::{Content, ContentHash};
+pub use inputs::{Input, Inputs};
 pub use intent::{Intent, Object, Revision, Source};
 pub use key::{ClusterName, KeyError, ObjectKey, split_api_version};
 pub use memory::{Blackout, Cap, Departure, Eviction, EvictionCause, Memory, Moves};
@@ -36,8 +38,8 @@ pub use selector::{LabelSelector, Labels, Operator, Requirement};
 pub use smol_str::SmolStr;
 pub use status::{Condition, CopyStatus, Status, Truth};
 pub use workload::{
-    ApplyPolicy, Binding, Claim, Decision, Failure, Item, PodShape, Reason, ReasonGroup, Reasons, Refusal, Removal,
-    Rendering, Role, Share, Subject, Target, Verdict, Version, Workload, WorkloadId,
+    ApplyPolicy, Binding, Claim, Decision, Failure, Item, Load, PodShape, Reason, ReasonGroup, Reasons, Refusal,
+    Removal, Rendering, Role, Share, Subject, Target, Verdict, Version, Workload, WorkloadId,
 };
 
 /// Keeps stored records small, for use with `skip_serializing_if`.

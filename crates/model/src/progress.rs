@@ -1,6 +1,6 @@
 //! A workload's revisions, and how far the latest has got.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,8 @@ pub struct History {
     pub revisions: Vec<WorkloadRevision>,
     /// The revision that the targets are rendered from: the latest, unless a rollback or a run pins another.
     pub current: u64,
+    /// The hash of the latest revision's inputs, less all that makes no new revision.
+    pub digest: ContentHash,
     /// Who pinned `current` by a rollback.
     #[serde(skip_serializing_if = "is_default")]
     pub rolled_back: Option<Act>,
@@ -31,8 +33,11 @@ pub struct History {
 pub struct WorkloadRevision {
     pub number: u64,
     pub act: Act,
-    /// The content that lists what it is rendered from.
+    /// The content that lists what it is rendered from; zero if the list is short enough to be `inline`.
+    #[serde(skip_serializing_if = "is_default")]
     pub inputs: ContentHash,
+    #[serde(skip_serializing_if = "is_default")]
+    pub inline: Option<Arc<crate::Inputs>>,
     /// The first few objects and overrides that differ from the revision before.
     #[serde(skip_serializing_if = "is_default")]
     pub changed: Vec<ObjectKey>,

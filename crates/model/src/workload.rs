@@ -26,6 +26,9 @@ pub struct Workload {
     /// Of a set: the objects that its placement selects, as its targets were rendered. An envelope is here, not what is in it.
     #[serde(skip_serializing_if = "is_default")]
     pub members: Arc<BTreeMap<ObjectKey, Version>>,
+    /// Of a set: the objects that it no longer selects and keeps frozen, each with its last manifest.
+    #[serde(skip_serializing_if = "is_default")]
+    pub kept: BTreeMap<ObjectKey, ContentHash>,
     #[serde(skip_serializing_if = "is_default")]
     pub history: crate::History,
     /// Its placement's own pass through stages, or one for each run that exists.
@@ -59,6 +62,20 @@ pub struct Subject {
     /// The object is gone, and the workload lasts only until its copies are.
     #[serde(skip_serializing_if = "is_default")]
     pub deleted: bool,
+    /// One of its objects is labelled as protected, or was when it was deleted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub protected: bool,
+    /// Of a set: the pods of one copy.
+    #[serde(skip_serializing_if = "is_default")]
+    pub loads: Vec<Load>,
+}
+
+/// The pods of one shape that a copy of a set runs in one namespace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Load {
+    pub namespace: SmolStr,
+    pub pod: Arc<PodShape>,
+    pub replicas: u32,
 }
 
 /// The placement that holds a workload.
@@ -129,6 +146,9 @@ pub struct Target {
     /// The overrides that apply here.
     #[serde(skip_serializing_if = "is_default")]
     pub overrides: Vec<ObjectKey>,
+    /// Of a set: the hash of what its overrides saw of this cluster, so that an edit renders only what it changes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub traits: ContentHash,
 }
 
 /// A cluster and its replicas, before anything is rendered.
@@ -194,6 +214,7 @@ pub enum Reason {
     /// The `apiVersion` and kind that it lacks.
     NotServed(SmolStr),
     Evicted,
+    Cordoned,
     NoPeer,
     HoldsPeer,
     /// The field or label that it would be spread by.
@@ -222,6 +243,7 @@ impl Reason {
             Self::Tainted(_) => "Tainted",
             Self::NotServed(_) => "NotServed",
             Self::Evicted => "Evicted",
+            Self::Cordoned => "Cordoned",
             Self::NoPeer => "NoPeer",
             Self::HoldsPeer => "HoldsPeer",
             Self::NoSpreadValue(_) => "NoSpreadValue",
@@ -242,6 +264,7 @@ impl std::fmt::Display for Reason {
             Self::Tainted(key) => write!(f, "has the untolerated taint {key}"),
             Self::NotServed(kind) => write!(f, "does not serve {kind}"),
             Self::Evicted => f.write_str("is being evicted from"),
+            Self::Cordoned => f.write_str("is cordoned"),
             Self::NoPeer => f.write_str("holds no workload to colocate with"),
             Self::HoldsPeer => f.write_str("holds a workload to be kept apart from"),
             Self::NoSpreadValue(by) => write!(f, "has no {by} to spread by"),
@@ -324,6 +347,9 @@ pub struct Item {
     /// The object's UID in the intent, for kinds that run once. A finished copy is not made again for the same UID.
     #[serde(skip_serializing_if = "is_default")]
     pub run: SmolStr,
+    /// It is labelled as protected, so its removal always waits for a person.
+    #[serde(skip_serializing_if = "is_default")]
+    pub protected: bool,
 }
 
 /// How a copy is kept, as its placement says.

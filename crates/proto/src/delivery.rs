@@ -139,6 +139,8 @@ impl TryFrom<v1::Item> for Item {
             replicas_path: item.replicas_path.map(Into::into),
             rule: item.rule.as_deref().map(hash).transpose()?,
             run: item.run.into(),
+            // Only the gate reads it.
+            protected: false,
         })
     }
 }

@@ -259,7 +259,13 @@ fn pick(at: &Field, constraints: Vec<SpreadConstraint>) -> Pick {
         if by.is_none() && by_label.is_none() {
             (pick.min, pick.max) = (min_groups, max_groups);
         } else {
-            pick.spread.push(Spread { by: by.map(SmolStr::new), by_label, min_groups, max_groups, max_skew: None });
+            pick.spread.push(Spread {
+                by: by.map(SmolStr::new),
+                by_label,
+                min_groups,
+                max_groups,
+                ..Spread::default()
+            });
         }
     }
     let counted = pick.min.is_some() || pick.spread.iter().all(|spread| spread.by.is_none());

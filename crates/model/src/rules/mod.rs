@@ -24,14 +24,14 @@ pub use cluster::{
 pub use kind_rule::{FoldRule, FoldWith, KindRuleSpec};
 pub use overrides::{
     ContainerEdit, Edit, EditOperation, EmbeddedEdit, EmbeddedFormat, ImageComponent, ImageEdit, MapEdit, OverrideRule,
-    OverrideSpec, PatchOperation,
+    OverrideSpec, PatchOperation, PlacementScope,
 };
 pub use placement::{
     Activation, CarriedState, ClusterGroup, Compare, Dependencies, DriftMode, Eligibility, Existing, Failover, Move,
     MoveOrder, NamespaceMode, Omit, PeerGroup, Pick, PlacementSpec, Preference, Prune, RankKey, Release, ReleaseMode,
     Replicas, Shortfall, SortOrder, Spread, StatusMode, Suspend, Tier, Unit, Weight,
 };
-pub use pool::{MembershipSpec, PoolSpec};
+pub use pool::{DEFAULT_POOL, MembershipSpec, PoolSpec, Pooled, all_pools};
 pub use quota::{ClusterQuota, QuotaSpec};
 pub use reschedule::{RescheduleSpec, WorkloadReference};
 pub use rollout::{

@@ -18,6 +18,9 @@ pub struct OverrideSpec {
     /// Only what the placement of this name places.
     #[serde(default, skip_serializing_if = "is_default")]
     pub placement: Option<SmolStr>,
+    /// Whether that placement is cluster-wide or namespaced; either if absent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub placement_scope: Option<PlacementScope>,
     /// Every rule that matches a cluster is applied, in order.
     pub rules: Vec<OverrideRule>,
     /// Expand `${cluster.name}`, `${cluster.provider}`, `${cluster.region}`, `${cluster.zone}` and
@@ -27,6 +30,22 @@ pub struct OverrideSpec {
     /// The kinds whose containers `image`, `command` and `args` edits reach; every kind with a pod template if absent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub container_kinds: Vec<SmolStr>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum PlacementScope {
+    Cluster,
+    Namespaced,
+}
+
+impl OverrideSpec {
+    /// Whether it applies to what this placement places.
+    pub fn serves(&self, placement: &crate::ObjectKey) -> bool {
+        self.placement.as_ref().is_none_or(|name| *name == placement.name)
+            && self
+                .placement_scope
+                .is_none_or(|scope| (scope == PlacementScope::Cluster) == placement.namespace.is_empty())
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

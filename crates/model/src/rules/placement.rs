@@ -57,6 +57,9 @@ pub struct PlacementSpec {
     pub fallback: Vec<ClusterGroup>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub tolerations: Vec<Toleration>,
+    /// Pick no cluster that is not ready, whatever is tolerated.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub require_ready: bool,
     /// Use only clusters that hold another workload of the group, if any does.
     #[serde(default, skip_serializing_if = "is_default")]
     pub colocate: Option<PeerGroup>,
@@ -119,7 +122,7 @@ pub enum Dependencies {
 #[serde(deny_unknown_fields)]
 pub struct Omit {
     pub kind: SmolStr,
-    /// A JSON pointer.
+    /// A JSON pointer, in which `*` stands for every element of a list.
     pub path: String,
 }
 
@@ -226,6 +229,9 @@ pub struct Spread {
     /// No value may have more than this many picks over the least used one.
     #[serde(skip_serializing_if = "is_default")]
     pub max_skew: Option<u32>,
+    /// A pick that would exceed `maxSkew` ranks last, rather than being barred.
+    #[serde(skip_serializing_if = "is_default")]
+    pub soft: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -36,9 +36,10 @@ pub struct ObjectSelector {
 impl ObjectSelector {
     /// The caller confines a namespaced rule to its own namespace.
     pub fn matches(&self, key: &ObjectKey, api_version: &str, labels: &Labels) -> bool {
+        let namespace = if key.is("", "Namespace") { &key.name } else { &key.namespace };
         let excepted = |pattern: &SmolStr| match pattern.strip_suffix('*') {
-            Some(prefix) => key.namespace.starts_with(prefix),
-            None => *pattern == key.namespace,
+            Some(prefix) => namespace.starts_with(prefix),
+            None => pattern == namespace,
         };
         self.kind == key.kind
             && self.api_version.as_ref().is_none_or(|wanted| wanted == api_version)
@@ -46,6 +47,11 @@ impl ObjectSelector {
             && self.name.as_ref().is_none_or(|wanted| *wanted == key.name)
             && !self.except_namespaces.iter().any(excepted)
             && labels_match(self.labels.as_ref().unwrap_or(&Labels::new()), &self.label_expressions, labels)
+    }
+
+    /// Whether it selects everything in the namespace of this name and labels.
+    pub fn encloses(&self, namespace: &str, labels: &Labels) -> bool {
+        self.contents && !namespace.is_empty() && self.matches(&ObjectKey::of_namespace(namespace), "v1", labels)
     }
 
     /// 3 by name, 2 by labels, 1 by kind alone.

@@ -163,6 +163,7 @@ impl<'a> Part<'a> {
             existing: self.existing(),
             policy: Default::default(),
             run: self.run(),
+            protected: false,
         }))
     }
 }
