@@ -28,10 +28,11 @@ impl Api {
         request: v1::ApplyRequest,
     ) -> Result<v1::ApplyResponse, Status> {
         let drafts = self.admit(request).await?;
+        let keys = drafts.iter().map(|(draft, ..)| draft.key.clone()).collect_vec();
+        let operated = self.sweep_before(&keys).await?;
         let mut transaction = self.store.begin().await?;
         transaction.put_contents(drafts.iter().map(|(draft, ..)| draft.stored()).collect_vec()).await?;
         let mut writer = transaction.lock::<Intents>().await?;
-        let keys = drafts.iter().map(|(draft, ..)| draft.key.clone()).collect_vec();
         let current = record::current(&mut writer, &keys).await?;
 
         let mut faults = forbidden_edits(&mut writer, &drafts, &current).await?;
@@ -60,6 +61,7 @@ impl Api {
             return Err(refusal(&faults));
         }
         record::commit(writer, caller, &rows).await?;
+        self.sweep(&operated).await?;
         Ok(v1::ApplyResponse { objects })
     }
 

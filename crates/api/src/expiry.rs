@@ -39,13 +39,9 @@ impl Api {
     }
 
     async fn expires(&self, key: &ObjectKey, intent: &Intent) -> Result<Option<Timestamp>> {
-        let manifest = self.store.contents(&[intent.manifest]).await?.pop().and_then(|content| content.parse().ok());
-        let Some(Ok(Some(Rule::Reschedule(spec)))) = manifest.map(|manifest| berth_dialects::translate(key, &manifest))
-        else {
-            return Ok(None);
-        };
+        let Some(Rule::Reschedule(spec)) = self.rule(key, intent).await? else { return Ok(None) };
         let Some(seconds) = spec.ttl_seconds_after_finished else { return Ok(None) };
-        let status = self.store.get::<Statuses>(std::slice::from_ref(key)).await?.pop().and_then(|row| row.value);
+        let status = self.one::<Statuses>(key).await?;
         let status = status.filter(|status| status.uid == intent.uid && status.generation == intent.generation);
         let finished = status.as_ref().and_then(|status| status.condition(Condition::READY));
         let finished = finished.filter(|ready| ready.status == Truth::True).map(|ready| ready.last_transition_time);

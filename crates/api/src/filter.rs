@@ -47,7 +47,7 @@ impl Filter {
     }
 }
 
-fn parse_selector(text: &str) -> Result<Vec<Requirement>, String> {
+pub fn parse_selector(text: &str) -> Result<Vec<Requirement>, String> {
     if text.trim().is_empty() {
         return Ok(Vec::new());
     }

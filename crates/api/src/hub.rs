@@ -12,7 +12,7 @@ use itertools::Itertools;
 use tonic::Status;
 
 use crate::{
-    Api, read,
+    Api,
     record::{self, Draft, Standing},
 };
 
@@ -101,6 +101,7 @@ impl Api {
         if let Some(key) = keys.iter().duplicates().next() {
             return Err(refusal(&[Fault::new("changes", "more than one for this object").of(key)]));
         }
+        self.sweep_before(&keys).await?;
         let mut transaction = self.store.begin().await?;
         transaction
             .put_contents(changes.iter().filter_map(|change| Some(change.draft.as_ref()?.stored())).collect_vec())
@@ -161,19 +162,14 @@ impl Api {
         Ok((mirrored, highest))
     }
 
-    pub(crate) async fn release_held(
-        &self,
-        caller: &Caller,
-        request: v1::ConfirmRequest,
-    ) -> Result<v1::ConfirmResponse, Status> {
-        let keys = read::keys_of(&request.keys)?;
+    /// Lets the hub replace these objects, or all if none is named. Gives those that were held.
+    pub(crate) async fn release_newer(&self, caller: &Caller, keys: &[ObjectKey]) -> Result<Vec<ObjectKey>, Status> {
         let mut writer = self.store.begin().await?.lock::<Intents>().await?;
-        let rows = if keys.is_empty() { writer.all("").await? } else { writer.get(&keys).await? };
+        let rows = if keys.is_empty() { writer.all("").await? } else { writer.get(keys).await? };
         let held = rows.into_iter().filter_map(|row| Some((row.key, row.value.filter(|intent| intent.held)?)));
         let released =
             held.map(|(key, intent)| (key, Some(Intent { held: false, hub_counter: 0, ..intent }))).collect_vec();
         record::commit(writer, caller, &released).await?;
-        tracing::info!(objects = released.len(), by = %caller.name, "confirmed");
-        Ok(v1::ConfirmResponse { confirmed: released.iter().map(|(key, _)| key.into()).collect() })
+        Ok(released.into_iter().map(|(key, _)| key).collect())
     }
 }

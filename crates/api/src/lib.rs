@@ -1,13 +1,16 @@
-//! Berth's public gRPC API, and the bridge's. It writes the intent and keeps no state of its own.
+//! Berth's public gRPC API, and the bridge's. It writes the intent and the operations, and keeps no state of its own.
 
 mod apply;
+mod companions;
 mod credentials;
 mod delete;
 mod expiry;
 mod filter;
 mod hub;
 mod kinds;
+mod lookup;
 mod mirror;
+mod operations;
 mod public;
 mod read;
 mod record;
@@ -16,7 +19,7 @@ mod watch;
 
 use berth_proto::{
     DESCRIPTORS, MESSAGE_LIMIT,
-    v1::{berth_server::BerthServer, mirror_server::MirrorServer},
+    v1::{berth_server::BerthServer, mirror_server::MirrorServer, operator_server::OperatorServer},
 };
 use berth_service::{Access, Backoff, Context, Listener, Token, credentials as files};
 use berth_store::{Database, Store, feeds};
@@ -46,6 +49,8 @@ pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
     context.spawn(store.clone().keep_compact::<feeds::Intents>());
     context.spawn(store.clone().keep_compact::<feeds::Operated>());
     context.spawn(api.clone().expire());
+    context.spawn(api.clone().keep_swept());
+    context.spawn(api.clone().create_companions());
     context.spawn({
         let (context, tokens) = (context.clone(), tokens.clone());
         async move {
@@ -66,8 +71,10 @@ pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
     let reflection =
         || tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(DESCRIPTORS);
     let public = BerthServer::new(api.clone()).max_decoding_message_size(MESSAGE_LIMIT);
+    let operator = OperatorServer::new(api.clone()).max_decoding_message_size(MESSAGE_LIMIT);
     let mirror = MirrorServer::new(api).max_decoding_message_size(MESSAGE_LIMIT);
     let routes = Routes::new(InterceptedService::new(public, anyone.clone()))
+        .add_service(InterceptedService::new(operator, tokens.gate(&[Access::Admin])))
         .add_service(InterceptedService::new(mirror, tokens.gate(&[Access::Service])))
         .add_service(InterceptedService::new(reflection().build_v1()?, anyone.clone()))
         .add_service(InterceptedService::new(reflection().build_v1alpha()?, anyone));

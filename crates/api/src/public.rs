@@ -6,9 +6,9 @@ use tonic::{Request, Response, Status};
 
 use crate::Api;
 
-const ADMIN: &[Access] = &[Access::Admin];
+pub const ADMIN: &[Access] = &[Access::Admin];
 
-type Answer<T> = Result<Response<T>, Status>;
+pub type Answer<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl Berth for Api {
@@ -58,6 +58,6 @@ impl Berth for Api {
 
     async fn confirm(&self, request: Request<v1::ConfirmRequest>) -> Answer<v1::ConfirmResponse> {
         let caller = Caller::of(&request, ADMIN)?;
-        self.release_held(&caller, request.into_inner()).await.map(Response::new)
+        self.confirm_held(&caller, request.into_inner()).await.map(Response::new)
     }
 }

@@ -79,7 +79,13 @@ impl Api {
         let (rows, workloads) = tokio::try_join!(self.store.get(&keys), self.store.get::<Workloads>(&keys))?;
         let (_, object) =
             self.objects(&rows, &Filter::new(None)?, false).await?.pop().ok_or_else(|| not_found(&keys[0]))?;
-        let decision = match workloads.into_iter().find_map(|row| row.value) {
+        let workload = match workloads.into_iter().find_map(|row| row.value) {
+            None if object.status.as_ref().is_some_and(|status| status.placement.is_some()) => {
+                self.set_of(&keys[0]).await?.map(|(_, set)| set)
+            }
+            own => own,
+        };
+        let decision = match workload {
             Some(workload) => {
                 let fleet = self.store.page(&kinds::prefix(rules::GROUP, "Cluster"), "", usize::MAX).await?;
                 Some(decision(&workload, &fleet))

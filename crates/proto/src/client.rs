@@ -10,8 +10,8 @@ use tonic::{
 };
 
 use crate::v1::{
-    berth_client::BerthClient, mirror_client::MirrorClient, scheduler_client::SchedulerClient,
-    status_aggregator_client::StatusAggregatorClient,
+    berth_client::BerthClient, mirror_client::MirrorClient, operator_client::OperatorClient,
+    scheduler_client::SchedulerClient, status_aggregator_client::StatusAggregatorClient,
 };
 
 /// The largest message: a full Apply, with room for its framing.
@@ -70,6 +70,10 @@ impl Connection {
 
     pub fn berth(&self) -> Client {
         BerthClient::new(self.0.clone()).max_decoding_message_size(MESSAGE_LIMIT)
+    }
+
+    pub fn operator(&self) -> OperatorClient<Channel> {
+        OperatorClient::new(self.0.clone()).max_decoding_message_size(MESSAGE_LIMIT)
     }
 
     pub fn mirror(&self) -> MirrorClient<Channel> {

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use berth_model::Revision;
+use berth_model::{ObjectKey, Revision};
 use sqlx::{AssertSqlSafe, PgConnection, Postgres};
 
 use crate::{Feed, FeedKey, Result, Row, Store, feeds::Intents};
@@ -47,6 +47,12 @@ impl Transaction {
 }
 
 impl Writer<Intents> {
+    /// Whether this is the first time that the object with the UID `owner` calls for this companion.
+    pub async fn note_companion(&mut self, owner: &str, key: &ObjectKey) -> Result<bool> {
+        let note = sqlx::query("INSERT INTO companions VALUES ($1, $2) ON CONFLICT DO NOTHING");
+        Ok(note.bind(owner).bind(key.encode()).execute(self.connection()).await?.rows_affected() > 0)
+    }
+
     pub async fn in_namespace(&mut self, namespace: &str) -> Result<Vec<Row<Intents>>> {
         let sql = "SELECT key, revision, value FROM intent WHERE split_part(key, '/', 3) = $1 AND value IS NOT NULL";
         let found = sqlx::query(sql).bind(namespace).fetch_all(self.connection()).await?;

@@ -68,6 +68,15 @@ pub enum Weekday {
 impl ClusterSpec {
     pub const FIELDS: [&str; 3] = ["provider", "region", "zone"];
 
+    /// Tests one of [`Self::FIELDS`]. A cluster is in each of its zones.
+    pub fn passes(&self, test: &crate::Requirement) -> bool {
+        match (self.field(&test.key), test.operator) {
+            ([], _) => test.admits(None),
+            (values, crate::Operator::NotIn) => values.iter().all(|value| test.admits(Some(value))),
+            (values, _) => values.iter().any(|value| test.admits(Some(value))),
+        }
+    }
+
     /// The values of one of [`Self::FIELDS`].
     pub fn field(&self, name: &str) -> &[String] {
         match name {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::ClusterSpec;
-use crate::{ClusterName, Labels, ObjectKey, Operator, Quantity, Requirement, selector::labels_match};
+use crate::{ClusterName, Labels, ObjectKey, Quantity, Requirement, selector::labels_match};
 
 /// Every part that is given must hold.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -137,11 +137,6 @@ impl ClusterSelector {
     ) -> bool {
         let among =
             |wanted: &[String], field| wanted.is_empty() || spec.field(field).iter().any(|v| wanted.contains(v));
-        let field_holds = |test: &Requirement| match (spec.field(&test.key), test.operator) {
-            ([], _) => test.admits(None),
-            (values, Operator::NotIn) => values.iter().all(|value| test.admits(Some(value))),
-            (values, _) => values.iter().any(|value| test.admits(Some(value))),
-        };
         let property = |name: &str| spec.properties.get(name).copied().or_else(|| measured(name));
         (self.names.is_empty() || self.names.iter().any(|n| n == name))
             && !self.exclude.iter().any(|n| n == name)
@@ -149,7 +144,7 @@ impl ClusterSelector {
             && among(&self.provider, "provider")
             && among(&self.region, "region")
             && among(&self.zone, "zone")
-            && self.field_expressions.iter().all(field_holds)
+            && self.field_expressions.iter().all(|test| spec.passes(test))
             && self.properties.iter().all(|test| test.admits(property(&test.name)))
     }
 }

@@ -1,0 +1,76 @@
+//! Rollback.
+
+use berth_model::{Act, History, Rollback, Scope, rules::RolloutMode};
+use berth_proto::{key_of, v1};
+use itertools::Itertools;
+use tonic::Status;
+
+use crate::Api;
+
+impl Api {
+    pub(super) async fn roll_back(&self, request: v1::RollbackRequest, act: Act) -> Result<v1::Outcomes, Status> {
+        let key = key_of(request.key.as_ref())?;
+        self.require_planned().await?;
+        let mut wanted = std::collections::BTreeMap::new();
+        for (id, workload) in self.placed(&key).await? {
+            let steps = match workload.claim.spec.rollout.mode {
+                _ if workload.subject.deleted => Err("it has been deleted, so apply it again instead".into()),
+                RolloutMode::External => Err("runs deliver its revisions, so make a run of the earlier one".into()),
+                _ => destination(&workload.history, request.to),
+            };
+            let steps = steps.map_err(|cause| Status::failed_precondition(format!("{id}: {cause}")))?;
+            wanted.insert(Scope::Workload(id), (steps, workload.history.current));
+        }
+        self.amend(wanted.keys().cloned().collect_vec(), |scope, operations| {
+            let ((from, to), current) = wanted[scope];
+            if to != current && operations.rollback.as_ref().is_none_or(|old| (old.from, old.to) != (from, to)) {
+                operations.rollback = Some(Rollback { to, from, act: act.clone() });
+            }
+            Ok(format!("to revision {to}"))
+        })
+        .await
+    }
+}
+
+/// The latest revision, and the one to go to. Asking twice for the one before does not go back twice.
+fn destination(history: &History, asked: u64) -> Result<(u64, u64), String> {
+    let kept = || history.revisions.iter().map(|revision| revision.number);
+    let latest = kept().next_back().ok_or("it has no revision yet")?;
+    let to = match asked {
+        0 if history.current < latest => history.current,
+        0 => kept().rfind(|&number| number < latest).ok_or(format!("no revision before {latest} is kept"))?,
+        asked => asked,
+    };
+    if !kept().contains(&to) {
+        let cause = if to > latest { "does not exist" } else { "is no longer kept" };
+        return Err(format!("revision {to} {cause}; those kept are {}", kept().join(", ")));
+    }
+    Ok((latest, to))
+}
+
+#[cfg(test)]
+mod tests {
+    use berth_model::WorkloadRevision;
+
+    use super::*;
+
+    fn history(kept: &[u64], current: u64) -> History {
+        let revisions = kept.iter().map(|&number| WorkloadRevision { number, ..Default::default() }).collect();
+        History { revisions, current, ..History::default() }
+    }
+
+    #[test]
+    fn the_default_is_one_revision_back_however_often_it_is_asked_for() {
+        assert_eq!(destination(&history(&[3, 4, 5], 5), 0), Ok((5, 4)));
+        assert_eq!(destination(&history(&[3, 4, 5], 4), 0), Ok((5, 4)));
+        assert_eq!(destination(&history(&[3, 4, 5], 4), 3), Ok((5, 3)));
+    }
+
+    #[test]
+    fn a_revision_that_is_not_kept_is_refused_with_those_that_are() {
+        let refused = |kept, asked| destination(&history(kept, 5), asked).unwrap_err();
+        assert_eq!(refused(&[4, 5], 2), "revision 2 is no longer kept; those kept are 4, 5");
+        assert_eq!(refused(&[4, 5], 6), "revision 6 does not exist; those kept are 4, 5");
+        assert_eq!(refused(&[5], 0), "no revision before 5 is kept");
+    }
+}

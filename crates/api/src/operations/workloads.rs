@@ -1,0 +1,102 @@
+//! The workloads that an operation names.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use berth_model::{
+    Fault, ObjectKey, Workload, WorkloadId,
+    rules::{Rule, Unit},
+};
+use berth_proto::refusal;
+use berth_store::feeds::{Intents, Workloads};
+use tonic::Status;
+
+use crate::{Api, read};
+
+const PAGE: usize = 500;
+const PLANNING_PATIENCE: Duration = Duration::from_secs(20);
+/// For what must work while no scheduler does.
+const PLANNING_GLANCE: Duration = Duration::from_secs(2);
+
+/// `None` for an object that nothing has placed.
+pub type Named = BTreeMap<WorkloadId, Option<Arc<Workload>>>;
+
+impl Api {
+    /// Makes sure that an operation is judged against every edit that came before it.
+    pub(super) async fn require_planned(&self) -> Result<(), Status> {
+        let planned = tokio::time::timeout(PLANNING_PATIENCE, self.until_planned()).await;
+        planned.map_err(|_| Status::unavailable("the scheduler has not taken in the latest changes"))?.map(drop)
+    }
+
+    pub(super) async fn prefer_planned(&self) -> Result<(), Status> {
+        tokio::time::timeout(PLANNING_GLANCE, self.until_planned()).await.map_or(Ok(()), |planned| planned.map(drop))
+    }
+
+    /// Reads every workload, a page at a time.
+    pub(super) async fn each_workload(&self, mut visit: impl FnMut(WorkloadId, Arc<Workload>)) -> Result<(), Status> {
+        let mut after = String::new();
+        loop {
+            let rows = self.store.page::<Workloads>("", &after, PAGE).await?;
+            let next = rows.get(PAGE - 1).map(|row| row.key.encode());
+            rows.into_iter().filter_map(|row| Some((row.key, row.value?))).for_each(|(id, it)| visit(id, it));
+            let Some(next) = next else { return Ok(()) };
+            after = next;
+        }
+    }
+
+    /// A deleted workload can be named for as long as it has copies.
+    pub(super) async fn workloads_of(&self, keys: &[ObjectKey]) -> Result<Named, Status> {
+        if keys.is_empty() {
+            return Err(refusal(&[Fault::new("keys", "name at least one workload")]));
+        }
+        let stored = self.store.get::<Workloads>(keys).await?;
+        let mut named: Named = stored.into_iter().map(|row| (row.key, row.value)).collect();
+        let mut placements = HashSet::new();
+        for key in keys {
+            if named.contains_key(key) {
+                continue;
+            }
+            let intent = self.one::<Intents>(key).await?.ok_or_else(|| read::not_found(key))?;
+            match self.rule(key, &intent).await? {
+                Some(Rule::Placement(spec)) if spec.unit != Unit::Set => _ = placements.insert(key),
+                Some(Rule::Placement(_)) => _ = named.insert(key.clone(), None),
+                _ if berth_dialects::is_rule(key) => {
+                    return Err(refusal(&[Fault::new("", "it is neither a workload nor a placement").of(key)]));
+                }
+                _ => match self.set_of(key).await? {
+                    Some((set, _)) => {
+                        let cause = format!("it is placed as part of a set, so name {set} instead");
+                        return Err(refusal(&[Fault::new("", cause).of(key)]));
+                    }
+                    None => _ = named.insert(key.clone(), None),
+                },
+            }
+        }
+        if !placements.is_empty() {
+            let mut idle = placements.clone();
+            self.each_workload(|id, workload| {
+                if placements.contains(&workload.claim.placement) {
+                    idle.remove(&workload.claim.placement);
+                    named.insert(id, Some(workload));
+                }
+            })
+            .await?;
+            if let Some(placement) = idle.into_iter().min() {
+                return Err(Status::failed_precondition(format!("{placement} holds no workload")));
+            }
+        }
+        Ok(named)
+    }
+
+    /// As [`Self::workloads_of`], for operations that need a workload to have been placed.
+    pub(super) async fn placed(&self, key: &ObjectKey) -> Result<BTreeMap<WorkloadId, Arc<Workload>>, Status> {
+        let placed = |(id, workload): (WorkloadId, Option<_>)| match workload {
+            Some(workload) => Ok((id, workload)),
+            None => Err(Status::failed_precondition(format!("{id} is not placed as a workload"))),
+        };
+        self.workloads_of(std::slice::from_ref(key)).await?.into_iter().map(placed).collect()
+    }
+}
