@@ -7,7 +7,8 @@ use clap::Parser;
 
 use crate::{
     cluster,
-    commands::{apply, confirm, delete, describe, get, validate, wait},
+    commands::{apply, delete, describe, get, validate, wait},
+    operations::{adopt, held, pause, rollout},
     selection::Namespace,
     serve,
     server::{self, Server},
@@ -68,9 +69,25 @@ enum Remote {
     Delete(delete::Args),
     /// Wait until objects are ready, or gone
     Wait(wait::Args),
-    /// Let a restored or replaced hub overwrite the newer objects that Berth holds
-    Confirm(confirm::Args),
-    /// Add a cluster to the fleet, or take one out
+    /// Show a workload's revisions, its moves, and how far its rollout has got
+    History(rollout::History),
+    /// Let a rollout past the stage that awaits approval
+    Approve(rollout::Approve),
+    /// Take a workload back to an earlier revision
+    Rollback(rollout::Rollback),
+    /// Stop every change to a workload, on a cluster or in the fleet, repairs and deletions too
+    Pause(pause::Pause),
+    /// End a pause
+    Resume(pause::Target),
+    /// List everything that is paused, cordoned, or waiting for a person
+    Held,
+    /// Let held removals go ahead, and a restored hub overwrite newer objects
+    Confirm(held::Confirm),
+    /// Bring a running workload under Berth, without restarting it
+    Adopt(adopt::Adopt),
+    /// Stop managing a workload, and leave its copies running
+    Release(adopt::Release),
+    /// Add, cordon, drain or remove clusters
     #[command(subcommand)]
     Cluster(cluster::Command),
 }
@@ -106,7 +123,15 @@ async fn run_remote(command: Remote, server: &Server, namespace: &Namespace) -> 
         Remote::Describe(args) => describe::run(args, server, namespace).await,
         Remote::Delete(args) => delete::run(args, server, namespace).await,
         Remote::Wait(args) => wait::run(args, server, namespace).await,
-        Remote::Confirm(args) => confirm::run(args, server, namespace).await,
+        Remote::History(args) => rollout::history(args, server, namespace).await,
+        Remote::Approve(args) => rollout::approve(args, server, namespace).await,
+        Remote::Rollback(args) => rollout::rollback(args, server, namespace).await,
+        Remote::Pause(args) => pause::pause(args, server, namespace).await,
+        Remote::Resume(args) => pause::resume(args, server, namespace).await,
+        Remote::Confirm(args) => held::confirm(args, server, namespace).await,
+        Remote::Adopt(args) => adopt::adopt(args, server, namespace).await,
+        Remote::Release(args) => adopt::release(args, server, namespace).await,
+        Remote::Held => held::list(server, namespace).await,
         Remote::Cluster(command) => cluster::run(command, server).await,
     }
 }

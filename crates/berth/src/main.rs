@@ -5,6 +5,7 @@ mod cluster;
 mod commands;
 mod input;
 mod kinds;
+mod operations;
 mod selection;
 mod serve;
 mod server;

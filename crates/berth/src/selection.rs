@@ -61,6 +61,17 @@ impl Selection {
         !self.words.is_empty() || self.input.is_given() || self.selector.is_some() || self.all_namespaces
     }
 
+    /// Whether it says more than a type.
+    pub fn is_narrow(&self) -> bool {
+        let names = self.words.len() > 1 || self.words.iter().any(|word| word.contains('/'));
+        names || self.input.is_given() || self.selector.is_some()
+    }
+
+    /// The selector, if nothing else is given.
+    pub fn bare_selector(&self) -> Option<&str> {
+        self.selector.as_deref().filter(|_| self.words.is_empty() && !self.all_namespaces)
+    }
+
     pub async fn targets(&self, server: &Server, namespace: &Namespace) -> Result<Targets> {
         if self.input.is_given() {
             return self.named_in_files(server, namespace).await.map(Targets::Named);

@@ -8,7 +8,10 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, bail};
 use berth_model::ObjectKey;
-use berth_proto::{Client, Connection, v1};
+use berth_proto::{
+    Channel, Client, Connection,
+    v1::{self, operator_client::OperatorClient},
+};
 use serde::Deserialize;
 use tonic::{Code, Status};
 
@@ -61,7 +64,7 @@ fn default_config() -> Option<PathBuf> {
 
 pub struct Server {
     url: String,
-    client: Client,
+    connection: Connection,
 }
 
 impl Server {
@@ -86,12 +89,16 @@ impl Server {
             (Some(path), ..) | (None, None, Some(path)) => read("token", path)?,
             _ => bail!("no token is configured: pass --token-file, or set BERTH_TOKEN_FILE or BERTH_TOKEN"),
         };
-        let client = Connection::new(&url, read("CA certificate", ca)?.as_bytes(), &token)?.berth();
-        Ok(Self { url, client })
+        let connection = Connection::new(&url, read("CA certificate", ca)?.as_bytes(), &token)?;
+        Ok(Self { url, connection })
     }
 
     pub fn client(&self) -> Client {
-        self.client.clone()
+        self.connection.berth()
+    }
+
+    pub fn operator(&self) -> OperatorClient<Channel> {
+        self.connection.operator()
     }
 
     pub async fn get(&self, key: &ObjectKey) -> Result<Option<v1::GetResponse>, Status> {

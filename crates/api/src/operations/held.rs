@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use berth_model::{Act, ClusterName, Hold, ObjectKey, Operations, Scope, Workload, WorkloadId};
+use berth_model::{Act, ClusterName, Hold, ObjectKey, Operations, Scope, Workload};
 use berth_proto::v1;
 use berth_service::Caller;
 use berth_store::feeds::{Intents, Operated};
@@ -29,7 +29,7 @@ fn braked(workload: &Workload) -> impl Iterator<Item = (&ClusterName, Timestamp)
 
 fn entry(scope: &Scope, reason: &str, since: Option<&Act>, message: impl ToString) -> v1::Held {
     let (subject, since) = (subject(scope), since.map(act_message));
-    v1::Held { subject, reason: reason.into(), since, message: message.to_string(), confirmable: false }
+    v1::Held { subject, reason: reason.into(), since, message: message.to_string(), ..Default::default() }
 }
 
 fn confirmable(scope: &Scope, reason: &str, since: Option<Timestamp>, message: impl ToString) -> v1::Held {
@@ -47,12 +47,12 @@ fn asked_for(scope: &Scope, operations: &Operations) -> impl Iterator<Item = v1:
     others.chain(cordon).map(|(reason, act, message)| entry(scope, reason, Some(act), message))
 }
 
-fn kept_back(id: WorkloadId, workload: &Workload) -> Vec<v1::Held> {
-    let (scope, history) = (Scope::Workload(id), &workload.history);
-    let mut held = awaited(workload).map(|point| entry(&scope, "AwaitingApproval", None, point)).collect_vec();
+fn kept_back(scope: &Scope, workload: &Workload) -> Vec<v1::Held> {
+    let history = &workload.history;
+    let mut held = awaited(workload).map(|point| entry(scope, "AwaitingApproval", None, point)).collect_vec();
     let latest = history.revisions.last().map_or(0, |revision| revision.number);
     if let Some(act) = history.rolled_back.as_ref().filter(|_| history.current < latest) {
-        held.push(entry(&scope, "RolledBack", Some(act), format!("from revision {latest} to {}", history.current)));
+        held.push(entry(scope, "RolledBack", Some(act), format!("from revision {latest} to {}", history.current)));
     }
     if let Some(since) = braked(workload).map(|(_, since)| since).min() {
         let mut clusters = braked(workload).take(CLUSTERS_NAMED).map(|(cluster, _)| cluster).join(", ");
@@ -60,7 +60,7 @@ fn kept_back(id: WorkloadId, workload: &Workload) -> Vec<v1::Held> {
             clusters += &format!(" and {more} more");
         }
         let what = if workload.subject.deleted { "it is deleted, and would leave" } else { "copies would leave" };
-        held.push(confirmable(&scope, "RemovalHeld", Some(since), format!("{what} {clusters}")));
+        held.push(confirmable(scope, "RemovalHeld", Some(since), format!("{what} {clusters}")));
     }
     held
 }
@@ -69,13 +69,21 @@ impl Api {
     pub(super) async fn all_held(&self) -> Result<Vec<v1::Held>, Status> {
         self.prefer_planned().await?;
         let rows = self.store.page::<Operated>("", "", usize::MAX).await?;
-        let operations: BTreeMap<_, _> = rows.into_iter().filter_map(|row| Some((row.key, row.value?))).collect();
+        let mut operations: BTreeMap<_, _> = rows.into_iter().filter_map(|row| Some((row.key, row.value?))).collect();
         let reset = operations.get(&Scope::Fleet).and_then(|fleet| fleet.brake_reset.as_ref()).map(|act| act.at);
         let engaged = self.store.drawn().await?.after(reset).engaged;
         let message = "too many copies were to be removed, so every further removal is held too";
         let mut held = Vec::from_iter(engaged.map(|_| confirmable(&Scope::Fleet, "BrakeEngaged", engaged, message)));
-        held.extend(operations.iter().flat_map(|(scope, operations)| asked_for(scope, operations)));
-        self.each_workload(|id, workload| held.extend(kept_back(id, &workload))).await?;
+        let mut of_workloads = Vec::new();
+        self.each_workload(|id, workload| {
+            let scope = Scope::Workload(id);
+            let asked = operations.remove(&scope).unwrap_or_default();
+            let entries = asked_for(&scope, &asked).chain(kept_back(&scope, &workload));
+            of_workloads
+                .extend(entries.map(|held| v1::Held { placement: Some((&workload.claim.placement).into()), ..held }));
+        })
+        .await?;
+        held.extend(operations.iter().flat_map(|(scope, operations)| asked_for(scope, operations)).chain(of_workloads));
 
         let mut after = String::new();
         loop {

@@ -111,7 +111,7 @@ fn pem(der: &[u8]) -> String {
 
 /// Berth's ServiceAccount on one member, whether or not it exists.
 pub struct Account {
-    client: Client,
+    pub(super) client: Client,
     context: String,
 }
 
@@ -184,7 +184,7 @@ impl Account {
         Api::all(self.client.clone())
     }
 
-    async fn call<T>(&self, what: &str, call: impl Future<Output = kube::Result<T>>) -> Result<T> {
+    pub(super) async fn call<T>(&self, what: &str, call: impl Future<Output = kube::Result<T>>) -> Result<T> {
         let cause = match tokio::time::timeout(PATIENCE, call).await {
             Ok(Ok(answer)) => return Ok(answer),
             Ok(Err(kube::Error::Api(status))) => status.message,

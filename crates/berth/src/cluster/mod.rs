@@ -1,10 +1,13 @@
-//! `berth cluster`: joining and leaving the fleet.
+//! `berth cluster`: joining, draining and leaving.
 
+mod drain;
 mod join;
 mod leave;
 mod member;
+mod running;
 
 use anyhow::Result;
+pub use member::Access;
 
 use crate::server::Server;
 
@@ -14,11 +17,20 @@ pub enum Command {
     Join(join::Args),
     /// Make Berth forget a cluster; what runs there keeps running
     Leave(leave::Args),
+    /// Give clusters no workloads but those that they have
+    Cordon(drain::Cordon),
+    /// End a cordon or a drain
+    Uncordon(drain::Clusters),
+    /// Cordon clusters and move their workloads away, listing what cannot move
+    Drain(drain::Drain),
 }
 
 pub async fn run(command: Command, server: &Server) -> Result<()> {
     match command {
         Command::Join(args) => join::run(args, server).await,
         Command::Leave(args) => leave::run(args, server).await,
+        Command::Cordon(args) => drain::cordon(args, server).await,
+        Command::Uncordon(args) => drain::uncordon(args, server).await,
+        Command::Drain(args) => drain::drain(args, server).await,
     }
 }

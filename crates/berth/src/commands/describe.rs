@@ -4,12 +4,13 @@ use anyhow::Result;
 use berth_model::{Condition, CopyStatus, Source};
 use berth_proto::{key_of, v1};
 use itertools::Itertools;
+use tonic::Code;
 
 use crate::{
     selection::{self, Namespace, Selection},
     server::Server,
     terminal::{Columns, Problems, note, print, say},
-    view::{Shown, age, export, or_none, replicas},
+    view::{Shown, age, export, or_none, replicas, rollout, section},
 };
 
 #[derive(clap::Args)]
@@ -27,12 +28,22 @@ pub async fn run(args: Args, server: &Server, namespace: &Namespace) -> Result<(
     let (found, missing) = selection::fetch(server, &keys).await?;
     for (index, answer) in found.into_iter().enumerate() {
         print(if index == 0 { "" } else { "\n\n" })?;
-        describe(&answer.object.unwrap_or_default().try_into()?, answer.decision)?;
+        let object = answer.object.unwrap_or_default();
+        let history = if answer.decision.is_some() { history(server, object.key.clone()).await? } else { None };
+        describe(&object.try_into()?, answer.decision, history)?;
     }
     Problems::check(missing)
 }
 
-fn describe(object: &Shown, decision: Option<v1::Decision>) -> Result<()> {
+/// `None` if the workload has just gone.
+async fn history(server: &Server, key: Option<v1::Key>) -> Result<Option<v1::WorkloadHistory>> {
+    match server.operator().history(v1::HistoryRequest { key }).await {
+        Err(status) if matches!(status.code(), Code::NotFound | Code::FailedPrecondition) => Ok(None),
+        answer => Ok(answer?.into_inner().workloads.pop()),
+    }
+}
+
+fn describe(object: &Shown, decision: Option<v1::Decision>, history: Option<v1::WorkloadHistory>) -> Result<()> {
     let Shown { key, status, .. } = object;
     let facts = [
         ("Name:", key.name.to_string()),
@@ -60,6 +71,17 @@ fn describe(object: &Shown, decision: Option<v1::Decision>) -> Result<()> {
     let copy =
         |it: &CopyStatus| [&*it.cluster, it.ready.as_str(), &it.state, &replicas([it]), &it.message].map(str::to_owned);
     section("Copies:", ["CLUSTER", "READY", "STATE", "REPLICAS", "MESSAGE"], status.copies.iter().map(copy))?;
+    let differences = status.copies.iter().flat_map(|copy| {
+        let cell = |value: &Option<String>| value.clone().unwrap_or_else(|| "<absent>".into());
+        copy.differences
+            .iter()
+            .map(move |it| [copy.cluster.to_string(), it.path.clone(), cell(&it.member), cell(&it.intent)])
+    });
+    section("Differences:", ["CLUSTER", "FIELD", "ON-CLUSTER", "IN-INTENT"], differences)?;
+    if let Some(history) = history {
+        rollout::revisions(&history)?;
+        rollout::progress(&history)?;
+    }
     if let Some(decision) = decision {
         describe_decision(&decision)?;
     }
@@ -90,15 +112,6 @@ fn flags(object: &Shown) -> Vec<String> {
         flags.push(format!("the status does not speak of generation {} yet", object.generation));
     }
     flags
-}
-
-fn section<const N: usize>(title: &str, header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Result<()> {
-    let rows = [header.map(str::to_owned)].into_iter().chain(rows).map(Vec::from).collect_vec();
-    if rows.len() == 1 {
-        return Ok(());
-    }
-    say(title)?;
-    Columns::default().print("  ", &rows)
 }
 
 fn list(title: &str, lines: Vec<String>) -> Result<()> {

@@ -1,7 +1,6 @@
 //! The commands that work on objects.
 
 pub mod apply;
-pub mod confirm;
 pub mod delete;
 pub mod describe;
 pub mod get;

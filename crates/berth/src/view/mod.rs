@@ -1,6 +1,7 @@
 //! Objects as people see them.
 
 pub mod export;
+pub mod rollout;
 pub mod table;
 
 use std::fmt::Display;
@@ -10,6 +11,11 @@ use berth_proto::{key_of, parse_json, v1};
 use itertools::Itertools;
 use jiff::Timestamp;
 use serde_json::Value;
+
+use crate::terminal::{Columns, say};
+
+/// A cell names this many things, and counts the rest.
+const NAMED: usize = 8;
 
 pub struct Shown {
     pub key: ObjectKey,
@@ -73,6 +79,15 @@ fn joined(mut parts: impl Iterator<Item = impl Display>) -> String {
     or_none(Some(parts.join(",")))
 }
 
+fn some_of(parts: impl IntoIterator<Item = impl Display>) -> String {
+    let mut parts = parts.into_iter();
+    let named = joined(parts.by_ref().take(NAMED));
+    match parts.count() {
+        0 => named,
+        rest => format!("{named},+{rest}"),
+    }
+}
+
 /// Available replicas out of those asked for, such as `2/3`.
 pub fn replicas<'a>(copies: impl IntoIterator<Item = &'a CopyStatus>) -> String {
     let counts = copies.into_iter().filter_map(|copy| Some((copy.available.unwrap_or(0), copy.replicas?)));
@@ -87,4 +102,23 @@ pub fn age(since: Timestamp) -> String {
         seconds @ ..172_800 => format!("{}h", seconds / 3600),
         seconds => format!("{}d", seconds / 86_400),
     }
+}
+
+/// Of a time in RFC 3339, if there is one.
+pub fn age_of(time: &str) -> String {
+    or_none(time.parse().ok().map(age))
+}
+
+/// A table under a title, or with no rows nothing.
+pub fn section<const N: usize>(
+    title: &str,
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> anyhow::Result<()> {
+    let rows = [header.map(str::to_owned)].into_iter().chain(rows).map(Vec::from).collect_vec();
+    if rows.len() == 1 {
+        return Ok(());
+    }
+    say(title)?;
+    Columns::default().print("  ", &rows)
 }

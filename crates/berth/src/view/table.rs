@@ -7,11 +7,8 @@ use berth_model::{Condition, CopyStatus, Truth, rules::GROUP};
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{Shown, age, joined, or_none, reference, replicas, type_name};
+use super::{Shown, age, joined, or_none, reference, replicas, some_of, type_name};
 use crate::terminal::{Columns, print};
-
-/// A wide row names this many copies, those in trouble first.
-const COPIES_SHOWN: usize = 8;
 
 pub struct Layout {
     pub wide: bool,
@@ -69,7 +66,8 @@ impl Tables {
         }
         cells.push(("NAME", if self.layout.types { reference(key) } else { key.name.to_string() }));
         cells.push(("READY", ready.map_or(Truth::Unknown, |ready| ready.status).as_str().into()));
-        cells.push(("STATUS", or_none(Some(telling.map_or("Pending", |condition| &condition.reason)))));
+        let reason = or_none(Some(telling.map_or("Pending", |condition| &condition.reason)));
+        cells.push(("STATUS", joined([reason.as_str()].into_iter().chain(operations(object)).unique())));
         cells.extend(usual);
         cells.push(("AGE", age(object.created)));
         if self.layout.wide {
@@ -83,6 +81,13 @@ impl Tables {
         }
         cells
     }
+}
+
+/// What follows the reason in `STATUS`, as in `Ready,Cordoned`.
+fn operations(object: &Shown) -> impl Iterator<Item = &str> {
+    let in_force = ["Paused", "Cordoned"].into_iter().filter_map(|kind| object.status.condition(kind));
+    let in_force = in_force.filter(|condition| condition.status == Truth::True);
+    in_force.map(|condition| if condition.reason == "Draining" { &*condition.reason } else { &*condition.kind })
 }
 
 fn folded<'a>(object: &'a Shown, field: &str) -> Option<&'a Value> {
@@ -121,11 +126,9 @@ fn workload(object: &Shown) -> (Cells, Cells) {
         ("CLUSTERS", format!("{}/{}", copies.iter().filter(is_ready).count(), copies.len())),
         ("REPLICAS", replicas(copies)),
     ];
-    let named = copies.iter().sorted_by_key(is_ready).take(COPIES_SHOWN).map(copy);
-    let rest = (copies.len() > COPIES_SHOWN).then(|| format!("+{}", copies.len() - COPIES_SHOWN));
     let wide = vec![
         ("PLACEMENT", or_none(object.status.placement.as_ref().map(|placement| &placement.name))),
-        ("COPIES", joined(named.chain(rest))),
+        ("COPIES", some_of(copies.iter().sorted_by_key(is_ready).map(copy))),
     ];
     (usual, wide)
 }
