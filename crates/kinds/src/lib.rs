@@ -59,6 +59,17 @@ impl Kind {
         matches!(self.class, Class::Job | Class::Pod)
     }
 
+    /// Its health says that it works, or it is plain data. A copy of any other kind may need time to settle.
+    pub fn is_tracked(&self) -> bool {
+        match self.class {
+            Class::Job | Class::CronJob | Class::Volume | Class::Autoscaler | Class::ApiService => false,
+            Class::Custom => {
+                self.rule.as_ref().is_some_and(|rule| rule.spec.healthy.is_some() || rule.spec.available_path.is_some())
+            }
+            _ => true,
+        }
+    }
+
     /// It holds data, so only the deletion of that very object may remove it.
     pub fn holds_data(&self) -> bool {
         matches!(self.class, Class::Claim | Class::Volume)

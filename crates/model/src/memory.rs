@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::{ClusterName, ContentHash, Labels, ObjectKey, is_default};
+use crate::{ClusterName, ContentHash, Labels, ObjectKey, Rollback, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -52,6 +52,63 @@ pub struct Memory {
     pub carried: BTreeMap<ClusterName, Labels>,
     #[serde(skip_serializing_if = "is_default")]
     pub moves: Moves,
+    #[serde(skip_serializing_if = "is_default")]
+    pub gate: GateMemory,
+}
+
+/// What the gate needs for as long as the workload has copies, even once it is deleted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct GateMemory {
+    /// One for each cluster that holds a copy.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tenures: BTreeMap<ClusterName, Tenure>,
+    /// The clusters whose copy must be gone before they may have one again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub vacating: BTreeSet<ClusterName>,
+    /// The revision that the clusters had before the placement's stages began to replace it; zero if none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub stable: u64,
+    /// The rollback that an unhealthy stage set off.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rollback: Option<Rollback>,
+    /// The UID of the run that began last.
+    #[serde(skip_serializing_if = "is_default")]
+    pub run: SmolStr,
+    /// Since when the brake has held removals.
+    #[serde(skip_serializing_if = "is_default")]
+    pub braked: Option<Timestamp>,
+    /// The revision whose removals of members the brake has let pass.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cleared: Option<u64>,
+}
+
+/// A cluster's time with a copy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Tenure {
+    pub since: Timestamp,
+    /// It was serving when its binding last changed, and that change gave it no new content.
+    #[serde(skip_serializing_if = "is_default")]
+    pub proven: bool,
+    /// When it was last scaled while serving, and how many replicas it had before.
+    #[serde(skip_serializing_if = "is_default")]
+    pub scaled: Option<(Timestamp, u32)>,
+    /// When its content was first seen healthy, if it has to settle.
+    #[serde(skip_serializing_if = "is_default")]
+    pub applied: Option<Timestamp>,
+    /// Set while the decision no longer wants it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub leaving: Option<Leaving>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Leaving {
+    /// Another cluster takes its place.
+    Replaced,
+    Unreplaced,
+    /// Nothing takes its place, and the brake has let it pass.
+    Cleared,
 }
 
 /// A cluster that the workload must leave, or has left and may not return to yet.
@@ -70,6 +127,7 @@ pub enum EvictionCause {
     Cluster,
     Unhealthy,
     Requested,
+    Drained,
 }
 
 /// Most of the fleet fell silent, and a cluster that matters to the workload still is.

@@ -47,7 +47,7 @@ pub(crate) fn move_for(spec: &PlacementSpec, cause: Option<EvictionCause>) -> Mo
         Some(EvictionCause::Cluster) => spec.failover.cluster_move.unwrap_or(spec.moving),
         Some(EvictionCause::Unhealthy) => spec.failover.unhealthy_move.unwrap_or(spec.moving),
         Some(EvictionCause::Requested) if spec.moving.order == MoveOrder::Manual => Move::default(),
-        Some(EvictionCause::Requested) | None => spec.moving,
+        Some(EvictionCause::Requested | EvictionCause::Drained) | None => spec.moving,
     }
 }
 
@@ -250,7 +250,7 @@ impl<'a> Review<'a> {
             let (lasts, quiet_seconds) = match eviction.cause {
                 EvictionCause::Cluster => (troubled.contains(name), failback.unwrap_or(0)),
                 EvictionCause::Unhealthy => (bindings.contains_key(name), failback.unwrap_or(AVOID_SECONDS)),
-                EvictionCause::Requested => (true, 0),
+                EvictionCause::Requested | EvictionCause::Drained => (true, 0),
             };
             if lasts || decision.targets.contains_key(name) {
                 eviction.quiet_since = None;

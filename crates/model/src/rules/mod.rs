@@ -12,7 +12,9 @@ mod quota;
 mod reschedule;
 mod rollout;
 mod select;
+mod stages;
 mod variables;
+mod window;
 
 use std::sync::Arc;
 
@@ -38,6 +40,7 @@ pub use rollout::{
     Amount, ApprovalSpec, Budget, BudgetSpec, Moment, Rollout, RolloutMode, RunSpec, RunStages, RunState, Stage,
 };
 pub use select::{ClusterSelector, Comparison, ObjectSelector, PropertyTest};
+pub use stages::assign_stages;
 pub use variables::{Variable, VariableError};
 
 pub const GROUP: &str = "berth.dev";

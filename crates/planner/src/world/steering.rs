@@ -35,7 +35,7 @@ pub struct Brake {
 
 impl Default for Brake {
     fn default() -> Self {
-        Self { engaged: false, established: SignedDuration::from_hours(1) }
+        Self { engaged: false, established: SignedDuration::from_mins(10) }
     }
 }
 
