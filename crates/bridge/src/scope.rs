@@ -32,7 +32,13 @@ pub fn is_own_definition(name: &str) -> bool {
 }
 
 pub fn is_mirrored(key: &ObjectKey, object: &Value) -> bool {
-    is_rule(key) || (berth_kinds::is_placeable(key) && !is_bootstrapped(key, &object["metadata"]))
+    let metadata = &object["metadata"];
+    is_rule(key) || (berth_kinds::is_placeable(key) && !is_bootstrapped(key, metadata) && !is_derived(key, metadata))
+}
+
+/// What a controller on the hub made for a workload, and each member's controller will make for itself.
+fn is_derived(key: &ObjectKey, metadata: &Value) -> bool {
+    (key.is("apps", "ReplicaSet") || key.is("apps", "ControllerRevision")) && metadata["ownerReferences"][0].is_object()
 }
 
 /// The marks that an API server puts on what it makes for itself. They also cover names that are new in its version.
@@ -65,6 +71,13 @@ mod tests {
         assert!(mirrored("/Service/shop/kubernetes", json!({})));
         assert!(!mirrored("/Namespace//kube-public", json!({})));
         assert!(mirrored("/Namespace//default", json!({})));
+    }
+
+    #[test]
+    fn a_replica_set_is_intent_only_if_nothing_owns_it() {
+        let key = "apps/ReplicaSet/shop/web".parse().unwrap();
+        assert!(is_mirrored(&key, &json!({"metadata": {}})));
+        assert!(!is_mirrored(&key, &json!({"metadata": {"ownerReferences": [{"kind": "Deployment"}]}})));
     }
 
     #[test]

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use berth_model::{
-    Labels, ObjectKey, Operator, Requirement, Resources,
+    LabelSelector, Labels, ObjectKey, Operator, Requirement, Resources,
     rules::{ClusterSpec, ObjectSelector, Taint, WorkloadReference},
     split_api_version,
 };
+use serde_json::json;
 
-use crate::{admit::names, field::Field};
+use crate::{admit::names, field::Field, registry::Source, schema};
 
 fn syntax(at: &Field, verdict: Result<(), String>) {
     verdict.unwrap_or_else(|cause| at.refuse(cause));
@@ -60,6 +61,26 @@ pub fn label_requirement(at: &Field, test: &Requirement) {
     if matches!(test.operator, Operator::In | Operator::NotIn) {
         at.each("values", &test.values).for_each(|(at, value)| label_value(&at, value));
     }
+}
+
+/// A selector as Kubernetes has it.
+pub fn label_selector(at: &Field, selector: &LabelSelector) {
+    labels(&at.at("matchLabels"), &selector.match_labels);
+    for (at, test) in at.each("matchExpressions", &selector.match_expressions) {
+        match test.operator {
+            Operator::Gt | Operator::Lt => at.at("operator").refuse("must be In, NotIn, Exists or DoesNotExist"),
+            _ => label_requirement(&at, test),
+        }
+    }
+}
+
+/// The labels of the rule object itself.
+pub fn own_labels(source: &Source) -> Labels {
+    let labels = Some(&source.manifest["metadata"]["labels"]).filter(|labels| !labels.is_null());
+    let strings = json!({"type": "object", "additionalProperties": {"type": "string"}});
+    labels
+        .and_then(|labels| schema::read(&source.root.at("metadata.labels"), &strings, labels.clone()))
+        .unwrap_or_default()
 }
 
 pub fn cluster_field(at: &Field, name: &str) {

@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use crate::{RuleStatus, edits::EditRule, field::Field, karmada, native, schema};
+use crate::{RuleStatus, edits::EditRule, field::Field, karmada, kcp, native, schema};
 
-const DIALECTS: [Dialect; 2] = [native::DIALECT, karmada::DIALECT];
+const DIALECTS: [Dialect; 3] = [native::DIALECT, karmada::DIALECT, kcp::DIALECT];
 
 pub(crate) static ENTRIES: LazyLock<Vec<Entry>> =
     LazyLock::new(|| DIALECTS.iter().flat_map(|dialect| (dialect.entries)()).collect());

@@ -5,12 +5,13 @@ use std::{
     sync::Arc,
 };
 
-use berth_dialects::is_rule;
+use berth_dialects::{is_rule, records_companions};
 use berth_model::{Condition, ContentHash, ObjectKey, SmolStr, Status};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
 use super::{
+    companions::{Companion, Owner},
     merge::{Owned, merge, same},
     trouble::{Warning, as_condition, is_trouble},
 };
@@ -48,6 +49,7 @@ pub struct Shown {
     status: Packed,
     owned: Owned,
     seconds_to_live: Option<i64>,
+    owner: Option<Box<Owner>>,
 }
 
 impl Shown {
@@ -61,6 +63,7 @@ impl Shown {
             status: status.map(Packed::new).unwrap_or_default(),
             owned: Owned::recorded(&object["metadata"]["managedFields"]),
             seconds_to_live: object["spec"]["ttlSecondsAfterFinished"].as_i64(),
+            owner: Owner::of(&resource.key(&metadata.namespace, &metadata.name), object).map(Box::new),
         }
     }
 }
@@ -70,6 +73,7 @@ struct Wanted {
     generation: i64,
     folded: Packed,
     troubles: Vec<Condition>,
+    companions: Vec<Companion>,
 }
 
 /// What has been tried on one object. It starts afresh with a new UID.
@@ -83,6 +87,8 @@ struct Tried {
     futile: Option<ContentHash>,
     refused: bool,
     warned: Option<ContentHash>,
+    /// The companions that have been made, or found.
+    made: Vec<ObjectKey>,
     failures: u32,
     not_before: Timestamp,
 }
@@ -109,6 +115,9 @@ pub enum Action {
     SetStatus(Value, Owned, ContentHash),
     Warn(Warning),
     Expire,
+    Create(Companion),
+    /// Delete it, as its owner seems to be gone.
+    Collect(Owner),
 }
 
 pub enum Ending {
@@ -127,6 +136,8 @@ pub struct Board {
     /// Objects to look at, each once however often it changed.
     queue: VecDeque<ObjectKey>,
     timers: BTreeSet<(Timestamp, ObjectKey)>,
+    /// The rule objects that each rule object owns.
+    owned: HashMap<ObjectKey, BTreeSet<ObjectKey>>,
 }
 
 impl Board {
@@ -138,14 +149,37 @@ impl Board {
             Some(old) if old.revision > shown.revision => return,
             _ => {}
         }
-        entry.shown = Some(shown);
+        self.show(key, Some(shown));
+    }
+
+    fn show(&mut self, key: &ObjectKey, shown: Option<Shown>) {
+        let Some(entry) = self.entries.get_mut(key) else { return };
+        let owner = shown.as_ref().and_then(|shown| shown.owner.as_ref()).map(|owner| owner.key.clone());
+        if let Some(former) = std::mem::replace(&mut entry.shown, shown).and_then(|old| old.owner)
+            && let Some(owned) = self.owned.get_mut(&former.key)
+            && owned.remove(key)
+            && owned.is_empty()
+        {
+            self.owned.remove(&former.key);
+        }
+        if let Some(owner) = owner {
+            self.owned.entry(owner).or_default().insert(key.clone());
+        }
         self.enqueue(key);
+        self.owned.get(key).cloned().into_iter().flatten().for_each(|owned| self.enqueue(&owned));
+    }
+
+    /// The object's owner, if the hub does not show that.
+    fn lost_owner(&self, key: &ObjectKey) -> Option<Owner> {
+        let shown = |key| self.entries.get(key)?.shown.as_ref();
+        let owner = shown(key)?.owner.as_deref()?;
+        shown(&owner.key).is_none_or(|found| found.uid != owner.uid).then(|| owner.clone())
     }
 
     pub fn gone(&mut self, key: &ObjectKey) {
         if let Some(entry) = self.entries.get_mut(key) {
-            (entry.shown, entry.declined, entry.tried) = (None, None, Tried::default());
-            self.enqueue(key);
+            (entry.declined, entry.tried) = (None, Tried::default());
+            self.show(key, None);
         }
     }
 
@@ -157,6 +191,7 @@ impl Board {
             folded: status.folded.as_ref().map(Packed::new).unwrap_or_default(),
             // A rule's own status has them already.
             troubles: status.conditions.into_iter().filter(|it| !is_rule(key) && is_trouble(it)).collect(),
+            companions: status.companions.into_iter().filter_map(|manifest| Companion::new(key, manifest)).collect(),
         });
         self.enqueue(key);
     }
@@ -187,9 +222,10 @@ impl Board {
             self.enqueue(&key);
         }
         while let Some(key) = self.queue.pop_front() {
+            let lost_owner = self.lost_owner(&key);
             let Some(entry) = self.entries.get_mut(&key) else { continue };
             entry.queued = false;
-            match entry.step(&key, now) {
+            match entry.step(&key, lost_owner, now) {
                 Step::Do(job) => {
                     entry.in_flight = true;
                     return Some(*job);
@@ -225,7 +261,7 @@ fn attempt(ours: ContentHash, live: &Packed) -> ContentHash {
 }
 
 impl Entry {
-    fn step(&mut self, key: &ObjectKey, now: Timestamp) -> Step {
+    fn step(&mut self, key: &ObjectKey, lost_owner: Option<Owner>, now: Timestamp) -> Step {
         let Some(shown) = &self.shown else { return Step::Rest };
         if now < self.tried.not_before {
             return Step::Wait(self.tried.not_before);
@@ -240,8 +276,18 @@ impl Entry {
         let wanted = self.wanted.as_ref().filter(|wanted| wanted.uid == shown.uid);
         let current = shown.revision > self.tried.outdated;
 
-        if let Some(action) = wanted.filter(|_| current).and_then(|wanted| self.tried.write(key, shown, wanted)) {
-            return run(action);
+        if let Some(owner) = lost_owner.filter(|_| current) {
+            return run(Action::Collect(owner));
+        }
+        if let Some(wanted) = wanted.filter(|_| current) {
+            // A companion that outlives its rule goes ahead of the status, which is the only record that it was made.
+            let action =
+                (self.tried.create(wanted, |it| !it.is_owned() && !records_companions(key, &shown.status.unpack())))
+                    .or_else(|| self.tried.write(key, shown, wanted))
+                    .or_else(|| self.tried.create(wanted, Companion::is_owned));
+            if let Some(action) = action {
+                return run(action);
+            }
         }
         let unshown =
             wanted.filter(|_| !shown.resource.has_conditions).and_then(|wanted| Warning::of(&wanted.troubles));
@@ -265,6 +311,10 @@ fn expiry(shown: &Shown, wanted: &Wanted) -> Option<Timestamp> {
 }
 
 impl Tried {
+    fn create(&self, wanted: &Wanted, due: impl Fn(&Companion) -> bool) -> Option<Action> {
+        wanted.companions.iter().find(|it| !self.made.contains(&it.key) && due(it)).cloned().map(Action::Create)
+    }
+
     fn write(&mut self, key: &ObjectKey, shown: &Shown, wanted: &Wanted) -> Option<Action> {
         if !shown.resource.has_status {
             return None;
@@ -292,7 +342,8 @@ impl Tried {
     fn note(&mut self, shown: &mut Shown, revision: u64, action: Action, ending: Ending, now: Timestamp) -> bool {
         let refused = matches!(ending, Ending::Refused);
         match (action, ending) {
-            (_, Ending::Failed) | (Action::Expire, Ending::Refused) => {
+            (Action::Create(companion), Ending::Done(_)) => self.made.push(companion.key),
+            (_, Ending::Failed) | (Action::Create(_), _) | (Action::Expire | Action::Collect(_), Ending::Refused) => {
                 let pause = (FIRST_RETRY * (1 << self.failures.min(16))).min(LAST_RETRY);
                 self.not_before = now.saturating_add(pause).unwrap_or(now);
                 self.failures += 1;

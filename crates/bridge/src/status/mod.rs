@@ -1,6 +1,7 @@
 //! Carrying status from `api` to the hub.
 
 mod board;
+mod companions;
 mod merge;
 #[cfg(test)]
 mod tests;
@@ -84,6 +85,8 @@ async fn perform(hub: &Hub, Job { target, action }: &Job) -> Result<Option<(u64,
             let events = Resource::new("", "v1", "Event", "events");
             hub.create(&events, namespace, &warning.event(target, Timestamp::now())).await.map(|_| None)
         }
+        Action::Create(companion) => companion.create(hub, target).await.map(|()| None),
+        Action::Collect(owner) => owner.collect(hub, target).await.map(|()| None),
         Action::Expire => hub.delete(target).await.map(|_| None),
     }
 }
@@ -101,6 +104,8 @@ fn finish(session: &Session, job: Job, result: Result<Option<(u64, Value)>>) {
     let what = match job.action {
         Action::SetStatus(..) => "write the status of",
         Action::Warn(_) => "record an event for",
+        Action::Create(_) => "create the companion of",
+        Action::Collect(_) => "delete the ownerless",
         Action::Expire => "delete the finished",
     };
     let news = session.board.lock().finished(job, ending, Timestamp::now());

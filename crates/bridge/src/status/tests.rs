@@ -35,7 +35,8 @@ impl Case {
     fn hub_has(&mut self, object: Value) {
         self.revision += 1;
         let resource_version = self.revision.to_string().into();
-        let metadata = Metadata { uid: "u".into(), generation: 1, resource_version, ..Metadata::default() };
+        let namespace = self.key.namespace.clone();
+        let metadata = Metadata { namespace, uid: "u".into(), generation: 1, resource_version, ..Metadata::default() };
         self.board.shown(&self.key, Shown::of(&self.resource, &metadata, &object));
     }
 
@@ -59,7 +60,8 @@ impl Case {
                     (status.clone(), Ending::Done(Some((self.revision, status.clone()))))
                 }
                 Action::Warn(warning) => (json!(warning.reason), Ending::Done(None)),
-                Action::Expire => (json!("deleted"), Ending::Done(None)),
+                Action::Expire | Action::Collect(_) => (json!("deleted"), Ending::Done(None)),
+                Action::Create(companion) => (json!(companion.key.name), Ending::Done(None)),
             };
             self.board.finished(job, ending, self.now);
             done.push(what);
@@ -212,4 +214,43 @@ fn a_finished_request_is_deleted_after_its_time_to_live_but_a_job_is_not() {
         case.now += SignedDuration::from_secs(1);
         assert_eq!(case.settle(), vec![json!("deleted"); deleted]);
     }
+}
+
+#[test]
+fn a_default_placement_is_made_ahead_of_the_status_that_records_it_and_never_after() {
+    let bound = json!({"phase": "Bound"});
+    let placement =
+        json!({"apiVersion": "scheduling.kcp.io/v1alpha1", "kind": "Placement", "metadata": {"name": "default"}});
+    let status =
+        Status { uid: "u".into(), folded: Some(bound.clone()), companions: vec![placement], ..Status::default() };
+    for (live, done) in [(Value::Null, vec![json!("default"), bound.clone()]), (bound, Vec::new())] {
+        let mut case = Case::with_status("apis.kcp.io", "APIBinding");
+        case.hub_has(json!({"status": live}));
+        case.board.wanted(&case.key, Some(status.clone()));
+        assert_eq!(case.settle(), done);
+        case.board.wanted(&case.key, Some(status.clone()));
+        assert!(case.is_silent());
+    }
+}
+
+#[test]
+fn a_rule_goes_with_the_rule_that_owns_it() {
+    let mut case = Case::with_status("berth.dev", "Override");
+    let runs = Arc::new(Resource::new("berth.dev", "v1alpha1", "RolloutRun", "rolloutruns"));
+    let run = runs.key("shop", "run");
+    case.board.shown(&run, Shown::of(&runs, &Metadata { uid: "r".into(), ..Metadata::default() }, &json!({})));
+    let owner = json!({"apiVersion": "berth.dev/v1alpha1", "kind": "RolloutRun", "name": "run", "uid": "r"});
+    case.hub_has(json!({"metadata": {"ownerReferences": [owner]}}));
+    assert!(case.is_silent());
+    case.board.gone(&run);
+    assert_eq!(case.settle(), ["deleted"]);
+}
+
+#[test]
+fn a_namespace_keeps_its_phase_and_the_conditions_of_others() {
+    let mut case = Case::with_status("", "Namespace");
+    case.hub_has(json!({"status": {"phase": "Active", "conditions": [{"type": "Theirs"}]}}));
+    case.berth_says(json!({"conditions": [{"type": "NamespaceScheduled"}]}), &[]);
+    let written = case.settle();
+    assert_eq!((&written[0]["phase"], types(&written[0])), (&json!("Active"), vec!["Theirs", "NamespaceScheduled"]));
 }

@@ -34,7 +34,7 @@ impl ResourceSelector {
             ..ObjectSelector::default()
         };
         if let (None, Some(labels)) = (&selector.name, self.label_selector) {
-            check_labels(&at.at("labelSelector"), &labels);
+            checks::label_selector(&at.at("labelSelector"), &labels);
             selector.labels = Some(labels.match_labels);
             selector.label_expressions = labels.match_expressions;
         }
@@ -65,7 +65,7 @@ struct FieldSelector {
 impl ClusterAffinity {
     pub fn translate(self, at: &Field) -> ClusterSelector {
         let labels = self.label_selector.unwrap_or_default();
-        check_labels(&at.at("labelSelector"), &labels);
+        checks::label_selector(&at.at("labelSelector"), &labels);
         let fields = self.field_selector.unwrap_or_default().match_expressions;
         for (at, test) in at.each("fieldSelector.matchExpressions", &fields) {
             match test.operator {
@@ -80,16 +80,6 @@ impl ClusterAffinity {
             label_expressions: labels.match_expressions,
             field_expressions: fields,
             ..ClusterSelector::default()
-        }
-    }
-}
-
-fn check_labels(at: &Field, selector: &LabelSelector) {
-    checks::labels(&at.at("matchLabels"), &selector.match_labels);
-    for (at, test) in at.each("matchExpressions", &selector.match_expressions) {
-        match test.operator {
-            Operator::Gt | Operator::Lt => at.at("operator").refuse("must be In, NotIn, Exists or DoesNotExist"),
-            _ => checks::label_requirement(&at, test),
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::{
     checks,
     field::Field,
     registry::{Source, Spec},
-    schema::{self, constrain},
+    schema::constrain,
 };
 
 impl Spec for ClusterSpec {
@@ -42,15 +42,8 @@ impl Spec for ClusterSpec {
         for name in self.properties.keys() {
             checks::label_key(&at.at("properties").key(name), name);
         }
-        let labels = match &source.manifest["metadata"]["labels"] {
-            Value::Null => None,
-            labels => {
-                let strings = json!({"type": "object", "additionalProperties": {"type": "string"}});
-                schema::read(&source.root.at("metadata.labels"), &strings, labels.clone())
-            }
-        };
         let conditions = foreign_conditions(source.manifest);
-        Rule::Cluster(Arc::new(ClusterRule { labels: labels.unwrap_or_default(), spec: self, conditions }))
+        Rule::Cluster(Arc::new(ClusterRule { labels: checks::own_labels(source), spec: self, conditions }))
     }
 }
 

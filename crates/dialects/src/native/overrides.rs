@@ -34,6 +34,7 @@ impl Spec for OverrideSpec {
         if let Some(name) = &self.placement {
             checks::subdomain(&at.at("placement"), name);
         }
+        at.at("placementScope").require(self.placement_scope.is_none() || self.placement.is_some(), "needs placement");
         at.each("containerKinds", &self.container_kinds).for_each(|(at, kind)| checks::kind(&at, kind));
         for (at, rule) in at.each("rules", &self.rules) {
             select::clusters(&at, &rule.clusters);

@@ -161,6 +161,7 @@ fn pick(at: &Field, pick: &Pick) {
         }
         at.require(seen.insert((&spread.by, &spread.by_label)), "repeats the field or label of an earlier spread");
         at.at("maxGroups").require(ordered(spread.min_groups, spread.max_groups), "must not be less than minGroups");
+        at.at("soft").require(!spread.soft || spread.max_skew.is_some(), "needs maxSkew");
         at.at("minGroups").require(ordered(spread.min_groups, pick.max), "cannot be met with so low a pick.max");
     }
     for (at, preference) in at.each("prefer", &pick.prefer) {

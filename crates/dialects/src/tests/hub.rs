@@ -55,7 +55,7 @@ async fn a_hub_keeps_valid_rules_and_their_status_whole_and_refuses_invalid_ones
         let stored = apply(&client, &name, (key.clone(), manifest.clone())).await.unwrap();
         assert_eq!(stored["spec"], manifest["spec"], "{key} was pruned or defaulted");
 
-        let status = projected(&key.kind, &[("Accepted", "Invalid")]);
+        let status = projected(&format!("{}.{}", key.kind, key.group), &[("Accepted", "Invalid")]);
         let patch = Patch::Apply(json!({"apiVersion": manifest["apiVersion"], "kind": key.kind, "status": status}));
         let stored = api(&client, &key).patch_status(&name, &strict(), &patch).await.unwrap();
         assert_eq!(stored.data["status"], status, "{key}");

@@ -1,5 +1,6 @@
 mod hub;
 mod karmada;
+mod kcp;
 mod native;
 mod status;
 
@@ -16,9 +17,10 @@ fn yaml(text: &str) -> Value {
     serde_saphyr::from_str(text).unwrap()
 }
 
-/// An object named `it`, in the namespace `default` if it has one.
+/// An object named `it`, in the namespace `default` if it has one. The kind may be followed by a dot and its group.
 fn object(kind: &str, spec: Value) -> (ObjectKey, Value) {
-    let kind = rule_kinds().iter().find(|known| known.kind == kind).unwrap();
+    let (kind, group) = kind.split_once('.').unwrap_or((kind, ""));
+    let kind = rule_kinds().iter().find(|known| known.kind == kind && known.group.starts_with(group)).unwrap();
     let key = ObjectKey::new(kind.group, kind.kind, if kind.namespaced { "default" } else { "" }, "it");
     let api_version = format!("{}/{}", kind.group, kind.version);
     let metadata = json!({"name": "it", "creationTimestamp": null});

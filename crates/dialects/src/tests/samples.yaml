@@ -60,6 +60,22 @@
 - [Quota, {hard: {cpu: 4, limits.memory: 1Gi}, clusters: [{cluster: a, hard: {services: "2"}}]}]
 - [Reschedule, {workloads: [{apiVersion: apps/v1, kind: Deployment, namespace: shop, name: web}], evictFrom: a}]
 - [ClusterTaintRule, {addWhen: [{type: Ready, operator: NotIn, values: ["True"]}], taints: [{key: down, effect: NoExecute}]}]
+- - Placement.scheduling.kcp.dev
+  - locationResource: {group: workload.kcp.dev, version: v1alpha1, resource: synctargets}
+    locationSelectors: [{}, matchExpressions: [{key: a, operator: Exists}]]
+    namespaceSelector: {matchLabels: {team: a}}
+    locationWorkspace: root:compute
+- - Location
+  - resource: {version: v1alpha1, resource: synctargets}
+    description: Everything
+    availableSelectorLabels: [{key: tier, values: [gold], description: How well it is run}]
+    instanceSelector: {}
+- - SyncTarget
+  - {unschedulable: false, evictAfter: "2026-01-01T00:00:00Z", cells: {disk: a},
+     supportedAPIExports: [{path: root:compute, export: kubernetes}, workspace: {exportName: kubernetes}]}
+- - APIBinding
+  - reference: {export: {path: root:compute, name: kubernetes}}
+    permissionClaims: [{resource: secrets, resourceSelector: [name: a], state: Rejected}]
 - - PropagationPolicy
   - resourceSelectors: [{apiVersion: apps/v1, kind: Deployment, name: web, labelSelector: null}]
     association: false

@@ -1,4 +1,7 @@
-use berth_model::{ClusterState, Condition, ObjectKey, Quantity, Resources, Truth, rules::WorkloadReference};
+use berth_model::{
+    ClusterState, Condition, ObjectKey, Quantity, Resources, StageProgress, Staging, Target, Truth, Workload,
+    rules::WorkloadReference,
+};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -23,7 +26,16 @@ pub fn projected(kind: &str, failing: &[(&str, &str)]) -> Value {
     };
     let web = workload("web").key();
     let cpu = |milli| Resources::from([("cpu".into(), Quantity(milli))]);
-    let detail = match kind {
+    let key = object(kind, json!({})).0;
+    let mut set = Workload { stagings: vec![Staging::default()], ..Workload::default() };
+    set.decision.group = "eu".into();
+    set.decision.targets.insert("a".into(), Target::default());
+    set.stagings[0].stages.push(StageProgress::default());
+    let detail = match &*key.kind {
+        "Placement" if key.namespace.is_empty() => Detail::Set { workload: Some(&set), clusters: &[] },
+        "ClusterPlacement" => Detail::Set { workload: Some(&set), clusters: &[] },
+        "RolloutRun" => Detail::Run { staging: set.stagings.first(), workload: Some(&set) },
+        "Location" => Detail::Pool { clusters: 2, ready: 1 },
         "Cluster" => Detail::Cluster {
             state: &ClusterState { properties: cpu(500), ..ClusterState::default() },
             version: "v1.34.0",
@@ -46,7 +58,7 @@ pub fn projected(kind: &str, failing: &[(&str, &str)]) -> Value {
         _ => Detail::None,
     };
     project(
-        &object(kind, json!({})).0,
+        &key,
         &RuleStatus {
             generation: 7,
             conditions: &conditions,
