@@ -1,6 +1,7 @@
 //! What is never delivered to a cluster.
 
-use berth_model::{ObjectKey, rules::GROUP};
+use berth_model::{Labels, ObjectKey, rules::GROUP};
+use serde_json::Value;
 
 use crate::{builtin_kind, builtin_kinds};
 
@@ -85,6 +86,27 @@ pub fn is_placeable(key: &ObjectKey) -> bool {
         (group, _) => is_rule_group(group),
     };
     !excluded && !is_reserved(&key.namespace)
+}
+
+/// Whether each cluster makes such an object for itself, so that it is no part of a namespace's contents. Owner
+/// references are gone by now, so what a controller owns is known by the labels that it gives.
+pub fn is_generated(key: &ObjectKey, manifest: &Value) -> bool {
+    let has = |label: &str| manifest["metadata"]["labels"].get(label).is_some();
+    match (key.group.as_str(), key.kind.as_str()) {
+        ("", "Pod") => true,
+        ("", "ServiceAccount") => key.name == "default",
+        ("", "Secret") => manifest["type"] == "kubernetes.io/service-account-token",
+        ("apps", "ReplicaSet") => has("pod-template-hash"),
+        ("apps", "ControllerRevision") => has("controller.kubernetes.io/hash") || has("controller-revision-hash"),
+        ("discovery.k8s.io", "EndpointSlice") => has("endpointslice.kubernetes.io/managed-by"),
+        _ => false,
+    }
+}
+
+/// Whether an object's copies are removed only once a person has confirmed it.
+pub fn is_protected(labels: &Labels) -> bool {
+    let is = |label: &str, value: &str| labels.get(label).is_some_and(|given| given == value);
+    is("berth.dev/protected", "true") || is("resourcetemplate.karmada.io/deletion-protected", "Always")
 }
 
 /// Whether a built-in kind lives in a namespace; `None` for a kind that is not built in.

@@ -40,6 +40,20 @@ pub fn remove_pointer(object: &mut Value, pointer: &str) -> Option<Value> {
     }
 }
 
+/// Removes the values at a JSON pointer in which `*` stands for every element of a list.
+pub fn remove_matching(object: &mut Value, pointer: &str) {
+    let wildcard = pointer.match_indices("/*").map(|(at, _)| (&pointer[..at], &pointer[at + 2..]));
+    let mut lists = wildcard.filter(|(_, rest)| rest.is_empty() || rest.starts_with('/'));
+    let Some((list, rest)) = lists.find(|(list, _)| object.at(list).is_array()) else {
+        remove_pointer(object, pointer);
+        return;
+    };
+    if rest.is_empty() {
+        remove_items(object, list, |_| true);
+    }
+    items_mut(object, list).iter_mut().for_each(|item| remove_matching(item, rest));
+}
+
 /// Removes keys from the map at a pointer, and then the map if that emptied it.
 pub(crate) fn remove_keys(object: &mut Value, pointer: &str, keys: &[&str]) {
     let Some(Value::Object(map)) = object.pointer_mut(pointer) else { return };

@@ -1,7 +1,7 @@
 //! What planning needs to know of an object.
 
 use berth_model::{
-    Fault, LabelSelector, Labels, ObjectKey, PodShape, SmolStr,
+    Content, ContentHash, Fault, LabelSelector, Labels, ObjectKey, PodShape, SmolStr,
     rules::{FoldRule, FoldWith, KindRuleSpec},
     split_api_version,
 };
@@ -12,7 +12,7 @@ use crate::{
     class::Class,
     is_placeable,
     pod::{pod_shape, requirements},
-    pointer::{MAX_COUNT, Read, field_path},
+    pointer::{MAX_COUNT, Read, field_path, remove_pointer},
     references::{self, CLAIM, SECRET},
 };
 
@@ -23,6 +23,8 @@ pub struct Summary {
     pub replicas: Option<u32>,
     /// Where the count is, as a JSON pointer.
     pub replicas_path: Option<SmolStr>,
+    /// The hash of the manifest as it is delivered, without that count.
+    pub uncounted: Option<ContentHash>,
     pub pod: Option<PodShape>,
     /// The labels of its pods.
     pub pod_labels: Option<Labels>,
@@ -66,6 +68,10 @@ impl Kind {
         if let Some(path) = self.replicas_path() {
             summary.replicas = Some(replicas(manifest, path)?);
             summary.replicas_path = Some(path.into());
+            let mut rest = manifest.clone();
+            self.prune(&mut rest);
+            remove_pointer(&mut rest, path);
+            summary.uncounted = Some(Content::new(rest).hash());
         }
         if let Some(path) = self.template_path()
             && let template @ Value::Object(_) = manifest.at(path)

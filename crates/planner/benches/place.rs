@@ -111,6 +111,10 @@ impl Run {
                 rebalance: false,
                 evicted: &evicted,
                 caps: &[],
+                cordoned: &Default::default(),
+                pools: None,
+                placement: "main",
+                lingering: &Default::default(),
                 with: None,
                 apart: None,
             };

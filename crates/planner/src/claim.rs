@@ -2,9 +2,10 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
+use berth_kinds::Kind;
 use berth_model::{
-    Claim, Workload,
-    rules::{Activation, Prune, ReleaseMode},
+    Claim, Item, Role, Workload,
+    rules::{Activation, Prune, ReleaseMode, Unit},
 };
 
 use crate::{
@@ -63,7 +64,8 @@ pub(crate) fn settle(world: &World, object: &Entry, workload: &mut Workload, is_
     if claim.dormant { Standing::Frozen } else { Standing::Active }
 }
 
-fn release(world: &World, workload: &mut Workload) -> Standing {
+/// Gives up the claim, as its placement says for a deletion or a deselection.
+pub(crate) fn release(world: &World, workload: &mut Workload) -> Standing {
     let claim = &mut workload.claim;
     if claim.released {
         return Standing::Frozen;
@@ -79,6 +81,19 @@ fn release(world: &World, workload: &mut Workload) -> Standing {
         Arc::make_mut(&mut claim.spec).prune = Prune::Orphan;
     }
     if mode == ReleaseMode::Keep { Standing::Frozen } else { Standing::Ending }
+}
+
+/// What becomes of the copy of an item that leaves a cluster.
+pub(crate) fn prune_of(world: &World, workload: &Workload, item: &Item) -> Prune {
+    let (key, spec) = (&item.key, &workload.claim.spec);
+    // Data goes only when the user deletes that very object.
+    let holds_data = Kind::of(&key.group, &key.kind).holds_data();
+    let spared = holds_data && (world.exists(key) || workload.history.rolled_back.is_some());
+    let deselected = spec.unit == Unit::Set
+        && matches!(item.role, Role::Shared(_))
+        && !workload.members.contains_key(key)
+        && world.entry(key).is_some();
+    if spared || (deselected && spec.release.deselected == ReleaseMode::Orphan) { Prune::Orphan } else { spec.prune }
 }
 
 /// A claim whose object is gone or no longer selected still follows its placement in what stops a deletion.

@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use berth_kinds::Summary;
 use berth_model::{
-    ClusterName, ContentHash, Decision, Failure, Labels, Reason, Reasons, Share, Target, Workload,
-    rules::{Eligibility, MoveOrder, PeerGroup, PlacementSpec, StatusMode},
+    ClusterName, ContentHash, Decision, Failure, Labels, Load, Reason, Reasons, Share, Target, Workload,
+    rules::{Eligibility, MoveOrder, PeerGroup, Pick, PlacementSpec, StatusMode},
 };
 use jiff::Timestamp;
 
@@ -13,9 +13,9 @@ use crate::{
     World,
     clock::Clock,
     failover::{self, Constraints},
-    place::{Outcome, Request, place},
+    place::{Outcome, Pool, Request, place},
     quota::{self, Use},
-    world::{Entry, Scope, speaks_for_newcomers},
+    world::{Entry, Scope, selectors, speaks_for_newcomers},
 };
 
 #[derive(Default)]
@@ -25,11 +25,11 @@ pub(crate) struct Decided {
     pub over_quota: bool,
 }
 
-/// Brings the decision's clusters and counts up to date.
+/// Brings the decision's clusters and counts up to date. The `object` of a set is its placement, and it has `loads`.
 pub(crate) fn decide(
     world: &World,
     object: &Entry,
-    summary: &Summary,
+    (summary, loads): (&Summary, &[Load]),
     workload: &mut Workload,
     clock: &mut Clock,
 ) -> Decided {
@@ -40,7 +40,9 @@ pub(crate) fn decide(
     workload.memory.peer_labels = labels.map(|(label, value)| (label.clone(), value.clone())).collect();
     let rules = rules_hash(&spec, summary.replicas.filter(|_| divided), &workload.memory.peer_labels);
     let scope = Scope::of(&spec, workload.memory.needs.as_ref()).map(|scope| world.clusters.digest_of(&scope));
-    let deciding = Deciding { world, object, summary, spec: &spec, divided, rules, scope };
+    let pools = spec.pools.as_ref().map(|selectors| world.pools(selectors, clock));
+    let cordoned = cordoned(world, &spec, &workload.decision);
+    let deciding = Deciding { world, object, summary, loads, spec: &spec, divided, rules, scope, pools, cordoned };
     workload.subject.replicas = summary.replicas;
 
     let mut decided = Decided::default();
@@ -51,6 +53,7 @@ pub(crate) fn decide(
     }
     if !decided.over_quota && !deciding.has_same_pods(workload) {
         workload.subject.pod = summary.pod.clone().map(Arc::new);
+        workload.subject.loads = loads.to_vec();
     }
     workload.decision.fold = if workload.memory.divided { StatusMode::Sum } else { spec.status };
     decided
@@ -77,21 +80,35 @@ pub(crate) fn number(decision: &mut Decision, last: Option<&Decision>, now: Time
     }
 }
 
+/// The cordoned clusters that it is on or could go to.
+fn cordoned(world: &World, spec: &PlacementSpec, decision: &Decision) -> BTreeSet<ClusterName> {
+    let all = world.steering.clusters.keys().filter(|name| world.steering.is_cordoned(name));
+    let members = all.filter_map(|name| world.clusters.fleet.member(name));
+    let near = members.filter(|it| decision.targets.contains_key(&it.name) || selectors(spec).any(|s| it.matches(s)));
+    near.map(|member| member.name.clone()).collect()
+}
+
+/// The number of copies is left out, so that asking for more or fewer of them keeps the picks.
 fn rules_hash(spec: &PlacementSpec, total: Option<u32>, peer_labels: &Labels) -> ContentHash {
-    let groups = (&spec.clusters, &spec.group_name, &spec.overflow, &spec.fallback);
-    let filters = (&spec.tolerations, &spec.colocate, &spec.separate, peer_labels);
-    ContentHash::of(&(groups, filters, &spec.pick, spec.shortfall, &spec.replicas, total))
+    let groups = (&spec.clusters, &spec.group_name, &spec.overflow, &spec.fallback, &spec.pools);
+    let filters = (&spec.tolerations, spec.require_ready, &spec.colocate, &spec.separate, peer_labels);
+    let Pick { min, max, spread, prefer, rank } = &spec.pick;
+    let pick = (total.map(|_| (min, max)), spread, prefer, rank);
+    ContentHash::of(&(groups, filters, pick, spec.shortfall, &spec.replicas, total))
 }
 
 struct Deciding<'a> {
     world: &'a World,
     object: &'a Entry,
     summary: &'a Summary,
+    loads: &'a [Load],
     spec: &'a PlacementSpec,
     divided: bool,
     rules: ContentHash,
     /// `None` if the placement reads properties, so that no hash can tell that nothing has changed.
     scope: Option<u128>,
+    pools: Option<Vec<Pool>>,
+    cordoned: BTreeSet<ClusterName>,
 }
 
 /// The clusters of the workloads to be with, and of those to be apart from.
@@ -120,12 +137,21 @@ impl Deciding<'_> {
             constraints.barred.contains(&share.cluster)
                 || workload.memory.caps.get(&share.cluster).is_some_and(|cap| share.replicas > Some(cap.replicas))
         };
-        if settled && trusted && self.divided && self.has_same_pods(workload) && !held.iter().any(must_yield) {
+        if settled
+            && trusted
+            && self.divided
+            && self.pools.is_none()
+            && self.has_same_pods(workload)
+            && !held.iter().any(must_yield)
+        {
             return Decided::default();
         }
 
         let mut outcome = self.choose(workload, &held, trusted, &constraints, &peers);
         let mut decided = Decided::default();
+        if self.pools.is_some() {
+            workload.decision.group = outcome.group.clone();
+        }
         let chosen = match outcome.shares.take() {
             Some(chosen) => {
                 decided.took_room = self.divided && self.spec.replicas.needs_room() && grows(&held, &chosen);
@@ -151,7 +177,7 @@ impl Deciding<'_> {
     }
 
     fn has_same_pods(&self, workload: &Workload) -> bool {
-        workload.subject.pod.as_deref() == self.summary.pod.as_ref()
+        workload.subject.pod.as_deref() == self.summary.pod.as_ref() && workload.subject.loads == self.loads
     }
 
     fn assess(&self, workload: &mut Workload, clock: &mut Clock) -> Constraints {
@@ -160,9 +186,10 @@ impl Deciding<'_> {
 
     fn inputs(&self, workload: &Workload, constraints: &Constraints, peers: &Peers) -> ContentHash {
         let memory = &workload.memory;
-        let object = (&self.object.uid, self.summary.replicas, &self.summary.pod, &memory.needs);
+        let object = (&self.object.uid, self.summary.replicas, &self.summary.pod, self.loads, &memory.needs);
+        let limits = (self.spec.pick.min, self.spec.pick.max, &self.pools, &self.cordoned, &constraints.barred);
         let fleet = (self.scope, speaks_for_newcomers(workload).then_some(self.world.clusters.membership));
-        ContentHash::of(&(self.rules, self.spec.eligibility, object, fleet, &constraints.barred, &memory.caps, peers))
+        ContentHash::of(&(self.rules, self.spec.eligibility, object, fleet, limits, &memory.caps, peers))
     }
 
     fn peers(&self, workload: &Workload, constraints: &Constraints) -> Peers {
@@ -196,6 +223,7 @@ impl Deciding<'_> {
         let caps = workload.memory.caps.iter();
         let caps: Vec<_> =
             caps.map(|(name, cap)| Share { cluster: name.clone(), replicas: Some(cap.replicas) }).collect();
+        let lingering = workload.bindings.keys().cloned().collect();
         let attempt = |rebalance: bool, evicted: &BTreeSet<ClusterName>| {
             let request = Request {
                 spec: self.spec,
@@ -209,6 +237,10 @@ impl Deciding<'_> {
                 rebalance,
                 evicted,
                 caps: &caps,
+                cordoned: &self.cordoned,
+                pools: self.pools.as_deref(),
+                placement: &workload.claim.placement.name,
+                lingering: &lingering,
                 with: peers[0].as_ref(),
                 apart: peers[1].as_ref(),
             };
@@ -233,7 +265,8 @@ impl Deciding<'_> {
     }
 
     fn within_quota(&self, shares: &[Share]) -> Result<(), Failure> {
-        quota::check(self.world, &self.object.key, || Use::of_shares(self.summary.pod.as_ref(), shares.iter()))
+        let (id, counts) = (&self.object.key, shares.iter().map(|share| share.replicas));
+        quota::check(self.world, id, &Use::of_copies(id, self.summary.pod.as_ref(), self.loads, counts))
     }
 
     /// The shares that stand when nothing fits. A copied count follows the object as far as quotas allow.

@@ -5,11 +5,14 @@ mod clock;
 mod decide;
 mod failover;
 mod gate;
+mod history;
+mod inputs;
 pub mod overrides;
 pub mod place;
 mod plan;
 mod quota;
 mod render;
+mod set;
 #[cfg(test)]
 mod tests;
 mod world;
@@ -17,6 +20,7 @@ mod world;
 use std::collections::BTreeSet;
 
 use berth_model::{Content, ContentHash, Intent, Revision, Workload, WorkloadId, rules::Rule};
+pub use history::needed_contents;
 use jiff::Timestamp;
 pub use plan::plan;
 use serde_json::Value;

@@ -1,9 +1,16 @@
 //! Planning one workload, stage by stage.
 
-use std::collections::{BTreeSet, HashSet};
+mod revise;
+mod sets;
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use berth_model::{
-    Binding, ContentHash, Decision, Failure, Item, Memory, Target, Verdict, Workload, WorkloadId, rules::Rule,
+    Binding, Decision, Failure, Item, Memory, Target, Verdict, Workload, WorkloadId,
+    rules::{Prune, Rule, Unit},
 };
 use jiff::Timestamp;
 
@@ -13,6 +20,7 @@ use crate::{
     clock::Clock,
     decide,
     gate::{self, Facts, Observed},
+    history, inputs,
     render::{self, Made},
     world::Entry,
 };
@@ -21,7 +29,8 @@ use crate::{
 pub fn plan(world: &World, id: &WorkloadId, contents: &dyn Contents, now: Timestamp) -> Result<Plan, Missing> {
     let stored = world.workload(id).map(AsRef::as_ref);
     let object = world.entry(id);
-    if stored.is_none() && !object.is_some_and(|object| world.is_wanted(object)) {
+    let is_let_go = world.steering.workload(id).is_some_and(|operations| operations.released.is_some());
+    if stored.is_none() && (is_let_go || !object.is_some_and(|object| world.is_wanted(object))) {
         return Ok(Plan::default());
     }
     let mut planning = Planning {
@@ -30,13 +39,17 @@ pub fn plan(world: &World, id: &WorkloadId, contents: &dyn Contents, now: Timest
         workload: stored.cloned().unwrap_or_default(),
         clock: Clock::at(now),
         made: Made::new(),
+        recorded: Made::new(),
         took_room: false,
     };
     planning.sweep();
     let mut interchangeable = true;
     match object {
-        None => planning.delete(),
+        _ if is_let_go => planning.let_go(),
         Some(object) if object.inert => planning.freeze(object),
+        Some(object) if let Some(spec) = object.as_set() => planning.follow_set(object, spec)?,
+        _ if planning.workload.claim.spec.unit == Unit::Set => planning.release_set(),
+        None => planning.delete(),
         Some(object @ Entry { rule: Some(Rule::Quota(quota)), .. }) => {
             interchangeable = false;
             planning.observe(object);
@@ -54,6 +67,8 @@ struct Planning<'a> {
     workload: Workload,
     clock: Clock,
     made: Made,
+    /// The contents that a new revision needs.
+    recorded: Made,
     took_room: bool,
 }
 
@@ -98,8 +113,19 @@ impl Planning<'_> {
         self.end();
     }
 
+    /// Leaves every copy running, and forgets it.
+    fn let_go(&mut self) {
+        let claim = &mut self.workload.claim;
+        (claim.released, claim.dormant) = (true, false);
+        if claim.spec.prune != Prune::Orphan {
+            Arc::make_mut(&mut claim.spec).prune = Prune::Orphan;
+        }
+        self.end();
+    }
+
     /// Leaves the workload with no target, so that every copy goes.
     fn end(&mut self) {
+        self.workload.history.rolled_back = None;
         let Workload { decision, memory, .. } = &mut self.workload;
         *decision =
             Decision { number: decision.number, decided: decision.decided, fold: decision.fold, ..Decision::default() };
@@ -114,6 +140,7 @@ impl Planning<'_> {
             subject.generation = if subject.manifest == object.manifest { object.generation } else { 0 };
         }
         subject.deleted = false;
+        subject.protected |= object.is_protected();
         self.workload.decision.notice = None;
         render::forget_deleted(self.observed.world, &mut self.workload);
     }
@@ -137,34 +164,38 @@ impl Planning<'_> {
             }
             standing => {
                 self.freeze(object);
-                if standing == Standing::Ending {
+                if standing == Standing::Ending || self.is_inherited(object) {
                     self.end();
                 }
                 return Ok(());
             }
         }
-        let spec = self.workload.claim.spec.clone();
-        let awaited = spec.wait_for_overrides.iter().find(|name| !world.has_override(&object.key.namespace, name));
-        let summary = match (awaited, world.summary(object, self.contents)?) {
-            (None, Ok(summary)) => summary,
-            (Some(name), _) => {
-                self.block(object, format!("waiting for the override {name}"));
-                return Ok(());
-            }
-            (_, Err(cause)) => {
+        if self.awaits_override(object) {
+            return Ok(());
+        }
+        let summary = match world.summary(object, self.contents)? {
+            Ok(summary) => summary,
+            Err(cause) => {
                 self.block(object, format!("{} cannot be read: {cause}", object.key));
                 return Ok(());
             }
         };
         self.note_finished();
-        render::gather(world, object, summary, &mut self.workload);
-        let decided = decide::decide(world, object, summary, &mut self.workload, &mut self.clock);
+        let gathered = inputs::of_object(world, object, summary, &mut self.workload);
+        self.workload.subject.protected = gathered.is_protected();
+        let decided = decide::decide(world, object, (summary, &[]), &mut self.workload, &mut self.clock);
         self.took_room = decided.took_room;
         if !decided.over_quota {
-            let _pin = gate::prepare(self.observed, &mut self.workload, &mut self.clock);
-            render::render(world, object, summary, &mut self.workload, self.contents, &mut self.made)?;
+            self.revise(object, &gathered)?;
         }
         Ok(())
+    }
+
+    /// Blocks the workload if its placement waits for an override.
+    fn awaits_override(&mut self, object: &Entry) -> bool {
+        let mut names = self.workload.claim.spec.wait_for_overrides.iter();
+        let awaited = names.find(|name| !self.observed.world.has_override(&object.key.namespace, name)).cloned();
+        awaited.map(|name| self.block(object, format!("waiting for the override {name}"))).is_some()
     }
 
     fn note_finished(&mut self) {
@@ -182,6 +213,7 @@ impl Planning<'_> {
     fn finish(mut self, stored: Option<&Workload>, interchangeable: bool) -> Plan {
         let workload = &mut self.workload;
         decide::number(&mut workload.decision, stored.map(|stored| &stored.decision), self.clock.now);
+        history::note_shift(self.observed.world, self.observed.id, stored, workload, self.clock.now);
         let abandoned = workload.subject.deleted || workload.claim.released;
         if abandoned {
             claim::follow_safeguards(self.observed.world, &mut workload.claim);
@@ -192,6 +224,7 @@ impl Planning<'_> {
             return Plan { change: Change::Forget, ..Plan::default() };
         }
 
+        history::trim(self.observed.world, self.observed.id, workload);
         let targets = workload.decision.targets.values().map(|target| target.rendering);
         let named: BTreeSet<_> = targets.chain(workload.bindings.values().map(|b| b.rendering)).flatten().collect();
         workload.renderings.retain(|hash, _| named.contains(hash));
@@ -200,15 +233,12 @@ impl Planning<'_> {
             return Plan { wake, ..Plan::default() };
         }
         if !self.made.is_empty() {
-            let (before, after) = (stored.map(contents_of).unwrap_or_default(), contents_of(workload));
+            let before: HashSet<_> = stored.into_iter().flat_map(history::delivered).collect();
+            let after: HashSet<_> = history::delivered(workload).collect();
             self.made.retain(|hash, _| after.contains(hash) && !before.contains(hash));
         }
+        self.made.append(&mut self.recorded);
         let (contents, took_room) = (self.made.into_values().collect(), self.took_room);
         Plan { change: Change::Store(Box::new(self.workload)), contents, took_room, draws, wake }
     }
-}
-
-fn contents_of(workload: &Workload) -> HashSet<ContentHash> {
-    let items = workload.renderings.values().flat_map(|rendering| &rendering.items);
-    items.flat_map(|item| item.rule.into_iter().chain([item.content])).collect()
 }

@@ -1,6 +1,10 @@
 //! What a namespace may request across the fleet.
 
-use berth_model::{Failure, PodShape, Quantity, Resources, Share, Verdict, Workload, WorkloadId, rules::QuotaSpec};
+use std::collections::BTreeMap;
+
+use berth_model::{
+    Failure, Load, PodShape, Quantity, Resources, SmolStr, Verdict, Workload, WorkloadId, rules::QuotaSpec,
+};
 
 use crate::World;
 
@@ -11,25 +15,35 @@ pub(crate) struct Use {
     total: PodShape,
 }
 
+/// By namespace.
+pub(crate) type Uses = BTreeMap<SmolStr, Use>;
+
 impl Use {
     /// What a workload's decision uses. Finished runs use nothing.
-    pub fn of(workload: &Workload) -> Self {
-        let running = workload.decision.targets.iter().filter(|(name, _)| !workload.memory.finished.contains(*name));
-        Self::of_replicas(workload.subject.pod.as_deref(), running.map(|(_, target)| target.replicas))
+    pub fn of(id: &WorkloadId, workload: &Workload) -> Uses {
+        let Workload { subject, decision, memory, .. } = workload;
+        let running = decision.targets.iter().filter(|(name, _)| !memory.finished.contains(*name));
+        Self::of_copies(id, subject.pod.as_deref(), &subject.loads, running.map(|(_, target)| target.replicas))
     }
 
-    pub fn of_shares<'a>(pod: Option<&PodShape>, shares: impl Iterator<Item = &'a Share>) -> Self {
-        Self::of_replicas(pod, shares.map(|share| share.replicas))
-    }
-
-    fn of_replicas(pod: Option<&PodShape>, counts: impl Iterator<Item = Option<u32>>) -> Self {
-        let mut all = Self::default();
-        if let Some(pod) = pod {
-            all.pods = counts.flatten().map(i128::from).sum();
-            add(&mut all.total.requests, &pod.requests, all.pods);
-            add(&mut all.total.limits, &pod.limits, all.pods);
+    /// Of copies with these counts of the main object's `pod`, or with the `loads` of a set.
+    pub fn of_copies(
+        id: &WorkloadId,
+        pod: Option<&PodShape>,
+        loads: &[Load],
+        counts: impl Iterator<Item = Option<u32>>,
+    ) -> Uses {
+        let (copies, replicas) =
+            counts.fold((0, 0), |(copies, sum), count| (copies + 1, sum + i128::from(count.unwrap_or(0))));
+        let members = loads.iter().map(|load| (&load.namespace, &*load.pod, copies * i128::from(load.replicas)));
+        let mut uses = Uses::new();
+        for (namespace, pod, times) in pod.map(|pod| (&id.namespace, pod, replicas)).into_iter().chain(members) {
+            let all = uses.entry(namespace.clone()).or_default();
+            all.pods += times;
+            add(&mut all.total.requests, &pod.requests, times);
+            add(&mut all.total.limits, &pod.limits, times);
         }
-        all
+        uses
     }
 
     pub fn add(&mut self, other: &Self, times: i128) {
@@ -59,20 +73,19 @@ fn add(sum: &mut Resources, amounts: &Resources, times: i128) {
     sum.retain(|_, total| total.0 != 0);
 }
 
-/// Fails if going from the stored decision to `wanted` raises the namespace's use of something above a quota.
-pub(crate) fn check(world: &World, id: &WorkloadId, wanted: impl FnOnce() -> Use) -> Result<(), Failure> {
-    let mut quotas = world.quotas(&id.namespace).peekable();
-    if quotas.peek().is_none() {
-        return Ok(());
-    }
-    let (wanted, current) = (wanted(), world.workload(id).map(|workload| Use::of(workload)).unwrap_or_default());
-    for (key, quota) in quotas {
-        for (entry, hard) in &quota.hard {
-            let rise = wanted.amount(entry).saturating_sub(current.amount(entry));
-            let used = world.used(&id.namespace).map_or(0, |used| used.amount(entry));
-            if rise > 0 && used.saturating_add(rise) > hard.0 {
-                let message = format!("the namespace's {entry} would rise above the {hard} that {key} allows");
-                return Err(Failure { verdict: Verdict::QuotaExceeded, message });
+/// Fails if going from the stored decision to `wanted` raises a namespace's use of something above a quota.
+pub(crate) fn check(world: &World, id: &WorkloadId, wanted: &Uses) -> Result<(), Failure> {
+    let mut stored = None;
+    for (namespace, wanted) in wanted {
+        for (key, quota) in world.quotas(namespace) {
+            let stored = stored.get_or_insert_with(|| world.workload(id).map(|it| Use::of(id, it)).unwrap_or_default());
+            for (entry, hard) in &quota.hard {
+                let rise = wanted.amount(entry).saturating_sub(stored.get(namespace).map_or(0, |it| it.amount(entry)));
+                let used = world.used(namespace).map_or(0, |used| used.amount(entry));
+                if rise > 0 && used.saturating_add(rise) > hard.0 {
+                    let message = format!("the namespace's {entry} would rise above the {hard} that {key} allows");
+                    return Err(Failure { verdict: Verdict::QuotaExceeded, message });
+                }
             }
         }
     }

@@ -28,8 +28,7 @@ pub type Named = (ObjectKey, Arc<OverrideSpec>);
 pub struct Subject<'a> {
     pub key: &'a ObjectKey,
     pub kind: &'a Kind,
-    /// The name of the placement that places it.
-    pub placement: &'a str,
+    pub namespace_labels: &'a Labels,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,8 +39,8 @@ pub enum Overridden {
     Dropped,
 }
 
-/// Matches, orders and applies `candidates`, which may come in any order and may include overrides that do not select
-/// the object. The error names the override, the edit and the cause, and never quotes the manifest, which is then
+/// Matches, orders and applies the overrides that serve the object's placement. They may come in any order, and need
+/// not select the object. The error names the override, the edit and the cause, and never quotes the manifest, which is then
 /// left half edited.
 pub fn apply(
     manifest: &mut Value,
@@ -76,11 +75,7 @@ pub fn apply(
 
 /// The overrides of one namespace, or of none, that select the object as it now is. The last is the most specific.
 fn matching<'a>(manifest: &Value, subject: Subject<'_>, candidates: &[&'a Named], namespace: &str) -> Vec<&'a Named> {
-    let mut in_scope = (candidates.iter())
-        .filter(|(key, spec)| {
-            key.namespace == namespace && spec.placement.as_ref().is_none_or(|name| name == subject.placement)
-        })
-        .peekable();
+    let mut in_scope = (candidates.iter()).filter(|(key, _)| key.namespace == namespace).peekable();
     if in_scope.peek().is_none() {
         return Vec::new();
     }
@@ -88,11 +83,13 @@ fn matching<'a>(manifest: &Value, subject: Subject<'_>, candidates: &[&'a Named]
     let labels: Labels = (manifest["metadata"]["labels"].as_object().into_iter().flatten())
         .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())))
         .collect();
+    let selects = |selector: &&ObjectSelector| {
+        selector.matches(subject.key, api_version, &labels)
+            || selector.encloses(&subject.key.namespace, subject.namespace_labels)
+    };
     let specificity = |select: &[ObjectSelector]| match select {
         [] => Some(1),
-        _ => (select.iter().filter(|selector| selector.matches(subject.key, api_version, &labels)))
-            .map(ObjectSelector::specificity)
-            .max(),
+        _ => select.iter().filter(selects).map(ObjectSelector::specificity).max(),
     };
     let mut matched: Vec<_> = in_scope.filter_map(|&named| Some((specificity(&named.1.select)?, named))).collect();
     matched.sort_by_key(|&(specificity, (key, _))| (specificity, &key.name, key));

@@ -24,7 +24,7 @@ fn named(namespace: &str, name: &str, spec: &str) -> Named {
     (ObjectKey::new("berth.dev", kind, namespace, name), Arc::new(serde_saphyr::from_str(spec).unwrap()))
 }
 
-/// On the cluster `paris`, for the placement `main`.
+/// On the cluster `paris`.
 fn render(manifest: &mut Value, overrides: &[Named]) -> Result<Overridden, String> {
     let mut fleet = Fleet::default();
     let spec = ClusterSpec { region: Some("eu".into()), ..ClusterSpec::default() };
@@ -32,7 +32,7 @@ fn render(manifest: &mut Value, overrides: &[Named]) -> Result<Overridden, Strin
     fleet.set_rule(&"paris".into(), Some(Arc::new(ClusterRule { labels, spec, ..ClusterRule::default() })));
     let group = berth_model::split_api_version(manifest["apiVersion"].as_str().unwrap()).0;
     let key = ObjectKey::new(group, manifest["kind"].as_str().unwrap(), "shop", "web");
-    let subject = Subject { key: &key, kind: &Kind::of(&key.group, &key.kind), placement: "main" };
+    let subject = Subject { key: &key, kind: &Kind::of(&key.group, &key.kind), namespace_labels: &Default::default() };
     apply(manifest, subject, &overrides.iter().collect::<Vec<_>>(), fleet.member("paris").unwrap())
 }
 
@@ -62,11 +62,10 @@ proptest! {
         signing("shop", "a-name", "select: [{kind: Deployment}, {kind: Deployment, name: web}]"),
         signing("shop", "b-label", "select: [{kind: Deployment, labels: {}}]"),
         signing("shop", "c-all", ""),
-        signing("shop", "d-kind", "select: [{kind: Deployment}], placement: main"),
+        signing("shop", "d-kind", "select: [{kind: Deployment}]"),
         signing("", "e-wide", "select: [{kind: Deployment, name: web}]"),
         signing("other", "elsewhere", ""),
         signing("shop", "unselected", "select: [{kind: Job}]"),
-        signing("shop", "unplaced", "placement: another"),
     ]).prop_shuffle()) {
         let mut manifest = web();
         prop_assert_eq!(render(&mut manifest, &overrides), Ok(Overridden::Edited));

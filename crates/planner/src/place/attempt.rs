@@ -26,7 +26,6 @@ pub(super) struct Attempt<'a> {
     view: View<'a>,
     request: &'a Request<'a>,
     screen: &'a Screen,
-    ranking: Ranking,
     /// The last decision's clusters that are still members.
     pub held: Vec<Portion>,
 }
@@ -45,7 +44,7 @@ pub(super) struct Placed {
 impl<'a> Attempt<'a> {
     pub fn new(fleet: &'a Fleet, view: View<'a>, request: &'a Request<'a>, screen: &'a Screen) -> Self {
         let held = request.held.iter().filter_map(|share| Some((view.index.position(&share.cluster)?, share.replicas)));
-        Self { fleet, view, request, screen, ranking: Ranking::new(&request.spec.pick.rank), held: held.collect() }
+        Self { fleet, view, request, screen, held: held.collect() }
     }
 
     /// With `trusted`, held clusters are not checked against the selectors or peers.
@@ -72,12 +71,13 @@ impl<'a> Attempt<'a> {
         let Self { view, request, .. } = *self;
         let spec = request.spec;
         let eligible = self.screen.eligible(group, &view.set_of(held.iter().map(|(at, _)| *at)), trusted);
-        let mut candidates = self.candidates(group, &eligible, held);
+        let ranking = &Ranking::new(&spec.pick.rank, trusted);
+        let mut candidates = self.candidates(group, &eligible, held, ranking);
         let mut considered = view.none();
         self.weigh(&mut candidates, &eligible, &mut considered);
         let undisturbed = if trusted { self.undisturbed(&candidates) } else { None };
 
-        let Picks { mut picked, lack } = Picker { view, request, ranking: &self.ranking }.pick(candidates);
+        let Picks { mut picked, lack } = Picker { view, request, ranking }.pick(candidates);
         if let Some(lack) = lack.as_ref().filter(|_| spec.shortfall == Shortfall::Hold || picked.is_empty()) {
             return Err(lack.clone());
         }
@@ -90,7 +90,7 @@ impl<'a> Attempt<'a> {
     }
 
     /// By name.
-    fn candidates(&self, group: &Group<'_>, eligible: &Set, held: &[Portion]) -> Vec<Candidate> {
+    fn candidates(&self, group: &Group<'_>, eligible: &Set, held: &[Portion], ranking: &Ranking) -> Vec<Candidate> {
         let spec = self.request.spec;
         let mut candidates = Vec::with_capacity(eligible.count_ones(..));
         candidates.extend(eligible.ones().map(Candidate::new));
@@ -102,7 +102,7 @@ impl<'a> Attempt<'a> {
             let scores = rank::scores(self.view, &spec.pick.prefer, eligible);
             candidates.iter_mut().for_each(|candidate| candidate.score = scores[candidate.at]);
         }
-        let ranks_by_room = selective && (self.ranking.uses_room() || spec.pick.spread.iter().any(is_grouped));
+        let ranks_by_room = selective && (ranking.uses_room() || spec.pick.spread.iter().any(is_grouped));
         let measured =
             self.request.replicas.is_some_and(|total| total > 0) && (spec.replicas.needs_room() || ranks_by_room);
         if measured {
@@ -120,6 +120,11 @@ impl<'a> Attempt<'a> {
                 candidate.cap = candidate.cap.min(cap);
                 candidate.share = candidate.share.min(cap);
                 candidate.room = candidate.room.min(cap - candidate.share);
+            }
+        }
+        for at in self.request.cordoned.iter().filter_map(|name| self.view.index.position(name)) {
+            if let Some(candidate) = find(&mut candidates, at).filter(|_| spec.replicas.is_divided()) {
+                (candidate.cap, candidate.room) = (candidate.share, 0);
             }
         }
         candidates

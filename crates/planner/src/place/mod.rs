@@ -21,7 +21,7 @@ mod webster;
 
 use std::collections::BTreeSet;
 
-use berth_model::{ClusterName, Failure, PodShape, Reason, Reasons, Share, SmolStr, rules::PlacementSpec};
+use berth_model::{ClusterName, Failure, PodShape, Reason, Reasons, Share, SmolStr, Verdict, rules::PlacementSpec};
 
 pub use self::fleet::{Fleet, Member};
 use self::{
@@ -46,7 +46,7 @@ pub struct Request<'a> {
     pub held: &'a [Share],
     /// The group in use by the last decision.
     pub group: Option<&'a str>,
-    /// Held clusters stay without being checked against selectors or peers.
+    /// Held clusters stay without being checked against selectors or peers, and are not outranked.
     pub trust_held: bool,
     /// Start from the first group, and divide as if nothing were held.
     pub rebalance: bool,
@@ -55,10 +55,24 @@ pub struct Request<'a> {
     pub evicted: &'a BTreeSet<ClusterName>,
     /// The most replicas that each of these clusters may have, because more stayed unschedulable there.
     pub caps: &'a [Share],
+    /// Clusters that keep what they have, and take no more.
+    pub cordoned: &'a BTreeSet<ClusterName>,
+    /// The pools that the placement's `pools` match, if it has any. Each is a group.
+    pub pools: Option<&'a [Pool]>,
+    /// The placement's name, which [`RankKey::Hash`](berth_model::rules::RankKey::Hash) draws by.
+    pub placement: &'a str,
+    /// The clusters that still have a copy, wanted or not. They win any draw.
+    pub lingering: &'a BTreeSet<ClusterName>,
     /// The clusters that hold a workload to colocate with, if any does.
     pub with: Option<&'a BTreeSet<ClusterName>>,
     /// The clusters that hold a workload to keep apart from.
     pub apart: Option<&'a BTreeSet<ClusterName>>,
+}
+
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Pool {
+    pub name: SmolStr,
+    pub clusters: BTreeSet<ClusterName>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -73,8 +87,17 @@ pub struct Outcome {
 
 /// Placing again with `held` set to the shares, and those assigned in the fleet, gives the same shares.
 pub fn place(fleet: &Fleet, request: &Request<'_>) -> Outcome {
+    if request.spec.pick.max == Some(0) {
+        let reasons = Reasons { groups: Vec::new(), otherwise: Some(Reason::NotSelected) };
+        return Outcome { shares: Some(Vec::new()), failure: None, group: SmolStr::default(), reasons };
+    }
     let view = fleet.view();
     let groups = Group::all(view, request);
+    if groups.is_empty() {
+        let failure = Failure { verdict: Verdict::NoClusterFit, message: "no pool matches the placement".into() };
+        let reasons = Reasons { groups: Vec::new(), otherwise: Some(Reason::NotSelected) };
+        return Outcome { shares: None, failure: Some(failure), group: SmolStr::default(), reasons };
+    }
     let screen = Screen::new(view, request);
     let attempt = Attempt::new(fleet, view, request, &screen);
     let held = view.set_of(attempt.held.iter().map(|(at, _)| *at));
@@ -107,7 +130,8 @@ struct Report<'a> {
 impl Report<'_> {
     /// Held clusters belong to the group in use, and are never carried into another unchecked.
     fn trusts(&self, turn: usize) -> bool {
-        self.request.trust_held && !self.request.rebalance && turn == 0
+        let is_in_use = self.request.pools.is_none() || self.request.group == Some(&self.groups[turn].name);
+        self.request.trust_held && !self.request.rebalance && turn == 0 && is_in_use
     }
 
     /// The reasons depend on the new shares and not on the old, so that placing again gives the same ones.
@@ -136,10 +160,11 @@ impl Report<'_> {
         self.rule_out(&mut sorter, self.groups, &self.held, self.trusts(0));
         sorter.add_all_but(&Reason::Unmet, &self.view.none());
         let failure = |(turn, lack): &(usize, Lack)| (&self.groups[*turn].name, self.failure(*turn, &self.held, lack));
+        let in_use = self.request.group.filter(|_| self.request.pools.is_none());
         Outcome {
             shares: None,
             failure: Some(explain::combine(lacks.iter().map(failure).collect())),
-            group: self.request.group.map_or_else(|| self.groups[0].name.clone(), SmolStr::new),
+            group: in_use.map_or_else(|| self.groups[0].name.clone(), SmolStr::new),
             reasons: sorter.into_reasons(),
         }
     }

@@ -29,7 +29,7 @@ pub(super) fn is_selective(pick: &Pick, eligible: usize) -> bool {
 }
 
 fn is_binding(spread: &Spread) -> bool {
-    is_grouped(spread) || spread.max_skew.is_some()
+    is_grouped(spread) || (spread.max_skew.is_some() && !spread.soft)
 }
 
 pub(super) struct Picker<'a> {
@@ -44,6 +44,7 @@ impl<'a> Picker<'a> {
         if !is_selective(rule, candidates.len()) {
             return self.judge(candidates, &[]);
         }
+        self.ranking.shuffle(&mut candidates, self.view, self.request);
         candidates.iter_mut().for_each(|candidate| candidate.key = self.ranking.key(candidate));
         let mut picks = if rule.spread.is_empty() {
             let (top, _, _) = candidates.select_nth_unstable_by_key(self.max(), |candidate| candidate.key);

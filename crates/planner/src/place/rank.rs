@@ -1,8 +1,11 @@
 //! What is known of each eligible cluster, and the order that this puts them in.
 
-use berth_model::rules::{Preference, RankKey, SortOrder};
+use berth_model::{
+    ContentHash,
+    rules::{Preference, RankKey, SortOrder},
+};
 
-use super::{fleet::View, index::Set};
+use super::{Request, fleet::View, index::Set};
 
 /// An eligible cluster.
 #[derive(Clone, Copy)]
@@ -13,6 +16,8 @@ pub(super) struct Candidate {
     pub weight: u64,
     /// Its position in the fleet.
     pub at: usize,
+    /// Its place among the candidates when nothing else tells them apart.
+    pub order: u32,
     /// Zero for the group's own clusters, then each overflow tier.
     pub tier: u16,
     pub held: bool,
@@ -27,7 +32,18 @@ pub(super) struct Candidate {
 
 impl Candidate {
     pub fn new(at: usize) -> Self {
-        Self { key: 0, weight: 1, at, tier: 0, held: false, share: 0, room: u32::MAX, cap: u32::MAX, score: 0 }
+        Self {
+            key: 0,
+            weight: 1,
+            at,
+            order: at as u32,
+            tier: 0,
+            held: false,
+            share: 0,
+            room: u32::MAX,
+            cap: u32::MAX,
+            score: 0,
+        }
     }
 
     /// How many replicas it can have in all.
@@ -49,6 +65,9 @@ pub(super) struct Ranking {
     room: u128,
     name: u128,
     descending: bool,
+    drawn: bool,
+    /// A held cluster gives way to no other.
+    pub sticky: bool,
 }
 
 const TIER_SHIFT: u32 = 112;
@@ -57,10 +76,11 @@ const BITS: u32 = 24;
 const LARGEST: u32 = (1 << BITS) - 1;
 
 impl Ranking {
-    pub fn new(keys: &[RankKey]) -> Self {
-        let mut ranking = Self::default();
+    pub fn new(keys: &[RankKey], sticky: bool) -> Self {
+        let mut ranking = Self { sticky, ..Self::default() };
+        let keys = if keys.is_empty() { &DEFAULT } else { keys };
         let mut shift = TIER_SHIFT;
-        for key in if keys.is_empty() { &DEFAULT } else { keys }.iter().chain([&RankKey::Name]) {
+        for key in sticky.then_some(&RankKey::Held).into_iter().chain(keys).chain([&RankKey::Name]) {
             let (step, bits) = match key {
                 RankKey::Held => (&mut ranking.held, 1),
                 RankKey::Spread => (&mut ranking.spread, BITS),
@@ -72,9 +92,20 @@ impl Ranking {
                 shift -= bits;
                 *step = 1 << shift;
                 ranking.descending |= *key == RankKey::NameDesc;
+                ranking.drawn |= *key == RankKey::Hash;
             }
         }
         ranking
+    }
+
+    /// Orders the candidates by lot, if the rank asks for that.
+    pub fn shuffle(&self, candidates: &mut [Candidate], view: View<'_>, request: &Request<'_>) {
+        let mut drawn: Vec<_> = candidates.iter_mut().filter(|_| self.drawn).collect();
+        drawn.sort_by_cached_key(|candidate| {
+            let name = &view.members[candidate.at].name;
+            (!request.lingering.contains(name), draw(request.placement, name))
+        });
+        drawn.into_iter().zip(0..).for_each(|(candidate, order)| candidate.order = order);
     }
 
     pub fn uses_room(&self) -> bool {
@@ -84,7 +115,7 @@ impl Ranking {
     pub fn key(&self, candidate: &Candidate) -> u128 {
         let half = (LARGEST / 2) as i32;
         let score = (half - candidate.score.clamp(-half, half)).unsigned_abs();
-        let name = if self.descending { LARGEST - candidate.at as u32 } else { candidate.at as u32 };
+        let name = if self.descending { LARGEST - candidate.order } else { candidate.order };
         (u128::from(candidate.tier) << TIER_SHIFT)
             + self.held * u128::from(!candidate.held)
             + self.score * u128::from(score)
@@ -96,6 +127,11 @@ impl Ranking {
     pub fn penalty(&self, penalty: u32) -> u128 {
         self.spread * u128::from(penalty.min(LARGEST))
     }
+}
+
+/// The same for the same names, wherever and whenever it is drawn. The least wins.
+pub(super) fn draw(placement: &str, candidate: &str) -> ContentHash {
+    ContentHash::of(&(placement, candidate))
 }
 
 /// Each member's score, by position. A property is scaled over the eligible clusters that its preference matches.

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use berth_model::{
-    Reason, SmolStr,
-    rules::{ClusterSelector, PlacementSpec, Spread, Tier},
+    Reason, SmolStr, Truth,
+    rules::{ClusterSelector, PlacementSpec, Spread, Taint, Tier},
 };
 
-use super::{Request, fleet::View, index::Set};
+use super::{Request, fleet::View, index::Set, rank::draw};
 
-/// The placement's own clusters, or one of its fallbacks.
+/// The placement's own clusters, one of its fallbacks, or a pool.
 pub(super) struct Group<'a> {
     pub name: SmolStr,
     pub selectors: &'a [ClusterSelector],
@@ -44,6 +44,18 @@ impl<'a> Group<'a> {
                 if fallback.name.is_empty() { format!("fallback-{number}").into() } else { fallback.name.clone() };
             groups.push(group(name, &fallback.clusters, &fallback.overflow));
         }
+        if let Some(pools) = request.pools {
+            let mut pools: Vec<_> = pools.iter().collect();
+            pools.sort_by_cached_key(|pool| {
+                (pool.clusters.is_disjoint(request.lingering), draw(request.placement, &pool.name))
+            });
+            let pooled = pools.into_iter().map(|pool| {
+                let mut group = group(pool.name.clone(), &spec.clusters, &spec.overflow);
+                group.selected.intersect_with(&view.named(&pool.clusters));
+                group
+            });
+            groups = pooled.collect();
+        }
         let in_use = groups.iter().position(|group| Some(group.name.as_str()) == request.group);
         groups.rotate_left(in_use.filter(|_| !request.rebalance).unwrap_or(0));
         groups
@@ -73,6 +85,9 @@ impl Screen {
         let mut objections = Vec::new();
         if !request.evicted.is_empty() {
             objections.push((Reason::Evicted, Spares::Nobody, view.named(request.evicted)));
+        }
+        if !request.cordoned.is_empty() {
+            objections.push((Reason::Cordoned, Spares::Held, view.named(request.cordoned)));
         }
         let tainted = untolerated(view, request.spec);
         objections.extend(tainted.into_iter().map(|(key, set)| (Reason::Tainted(key.clone()), Spares::Held, set)));
@@ -118,7 +133,12 @@ fn untolerated<'a>(view: View<'a>, spec: &PlacementSpec) -> BTreeMap<&'a SmolStr
     let mut by_key = BTreeMap::<_, Set>::new();
     for at in view.index.tainted.ones() {
         let mut taints = view.members[at].taints().iter();
-        if let Some(taint) = taints.find(|taint| !spec.tolerations.iter().any(|it| it.tolerates(taint))) {
+        let is_ready = view.members[at].state.as_ref().is_some_and(|state| state.ready == Truth::True);
+        let bars = |taint: &&Taint| {
+            let is_implied = !is_ready && [Taint::NOT_READY, Taint::UNREACHABLE].contains(&taint.key.as_str());
+            (spec.require_ready && is_implied) || !spec.tolerations.iter().any(|it| it.tolerates(taint))
+        };
+        if let Some(taint) = taints.find(bars) {
             by_key.entry(&taint.key).or_insert_with(|| view.none()).insert(at);
         }
     }

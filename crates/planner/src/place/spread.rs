@@ -65,6 +65,9 @@ impl<'a> Axis<'a> {
     }
 }
 
+/// The penalty for exceeding a skew that does not bar the pick.
+const SKEWED: u32 = 1000;
+
 /// What picking a candidate would do. The least is best.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Merit {
@@ -94,7 +97,10 @@ fn merit(axes: &[Axis<'_>], ranking: &Ranking, candidate: &Candidate) -> Option<
         }
         let skew = axis.skew_after(count);
         if axis.spread.max_skew.is_some_and(|max| skew > max) {
-            return None;
+            if !(axis.spread.soft || (ranking.sticky && candidate.held)) {
+                return None;
+            }
+            penalty += SKEWED;
         }
         if !grouped || axis.spread.max_skew.is_some() {
             penalty += skew + 1 - (axis.most - axis.least);

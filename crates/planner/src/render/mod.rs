@@ -1,25 +1,30 @@
-//! Turning a workload's objects into what each of its clusters gets.
+//! Turning a revision's inputs into what each of the workload's clusters gets.
 
+mod frozen;
 mod part;
 mod quota;
+mod reuse;
+mod traits;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
-use berth_kinds::{Kind, Portion, Summary};
+use berth_kinds::Portion;
 use berth_model::{
-    ClusterName, Content, ContentHash, Item, ObjectKey, Rendering, Role, Workload,
-    rules::{Dependencies, NamespaceMode},
+    ClusterName, Content, ContentHash, Inputs, Item, ObjectKey, Rendering, Role, Target, Workload, rules::Unit,
 };
-use part::{Destination, Part, Variant};
+pub(crate) use frozen::{demote, forget_deleted};
+use part::Part;
 pub(crate) use quota::render_quota;
-use serde_json::{Value, json};
+use reuse::Earlier;
+use serde_json::Value;
+use traits::{Destination, Specs, Traits};
 
-use crate::{Contents, Missing, World, place::Member, world::Entry};
+use crate::{Contents, Missing, World, history};
 
-/// The contents that rendering made, each with whether it is a secret.
+/// The contents that planning made, each with whether it is a secret.
 pub(crate) type Made = BTreeMap<ContentHash, (Content, bool)>;
 
 /// The error does not quote the manifest, which may be a Secret.
@@ -28,98 +33,86 @@ pub(crate) fn parse(key: &ObjectKey, content: &Content) -> Result<Value, String>
     manifest.ok_or_else(|| format!("the stored manifest of {key} is not a JSON object"))
 }
 
-/// Notes what travels with the object, and what a cluster must therefore serve by itself.
-pub(crate) fn gather(world: &World, object: &Entry, summary: &Summary, workload: &mut Workload) {
-    let (key, wanted) = (&*object.key, workload.claim.spec.dependencies);
-    let all = wanted == Dependencies::All;
-    let definition = world.kinds.definition(key).filter(|_| all);
-    let mut dependencies = if wanted == Dependencies::None { Vec::new() } else { summary.references.clone() };
-    if all {
-        dependencies.extend(world.followers_of(key, summary.pod_labels.as_ref()));
-        dependencies.extend(definition.cloned());
-    }
-    dependencies.retain(|dependency| dependency != key);
-    dependencies.sort();
-    dependencies.dedup();
-    let memory = &mut workload.memory;
-    memory.dependencies = dependencies;
-    memory.pod_labels = summary.pod_labels.clone().filter(|_| all);
-    memory.needs = definition.is_none().then(|| format!("{}/{}", object.api_version, key.kind).into());
+/// What the targets are to be rendered from.
+pub(crate) struct Source<'a> {
+    pub inputs: &'a Inputs,
+    /// Changes whenever the inputs do, apart from a replica count.
+    pub digest: ContentHash,
+    /// The revision that the targets were last rendered from.
+    pub previous: u64,
+}
+
+/// The clusters that nothing tells apart, which are rendered once.
+struct Group<'a> {
+    destination: Destination<'a>,
+    clusters: Vec<ClusterName>,
 }
 
 /// Gives every target its rendering or its error. Reads no manifest if nothing that they depend on has changed.
 pub(crate) fn render(
     world: &World,
-    object: &Entry,
-    summary: &Summary,
+    source: Source<'_>,
     workload: &mut Workload,
     contents: &dyn Contents,
     made: &mut Made,
 ) -> Result<(), Missing> {
-    let Workload { claim, decision, memory, .. } = &*workload;
-    let dependencies = memory.dependencies.iter().filter_map(|key| world.entry(key)).filter(|e| e.is_placeable());
-    let mut parts = vec![Part::new(world, object, Some(summary), workload)];
-    parts.extend(dependencies.map(|entry| Part::new(world, entry, None, workload)));
-    parts.sort_by_key(Part::order);
-    let namespace = Namespace::of(world, &object.key).filter(|_| claim.spec.namespace == NamespaceMode::Ensure);
-    let namespace = namespace.filter(|namespace| !memory.dependencies.contains(&namespace.key));
-
+    let (inputs, Workload { decision, memory, .. }) = (source.inputs, &*workload);
+    let specs = Specs::load(world, inputs, contents)?;
+    let parts: Vec<_> = inputs.objects.iter().map(|input| Part::new(world, inputs, input, workload)).collect();
+    let divides = parts.iter().any(|part| part.is_divided);
+    let counted = inputs.objects.iter().find(|input| input.item.replicas_path.is_some());
     let shares: Vec<_> = decision.targets.values().map(|target| target.replicas.unwrap_or(0)).collect();
-    let destinations = decision.targets.iter().enumerate().filter_map(|(index, (name, target))| {
-        Some(Destination {
-            member: world.clusters.fleet.member(name)?,
-            replicas: target.replicas,
-            portion: memory.divided.then_some(Portion { shares: &shares, index }),
-            carried: memory.carried.get(name),
-        })
-    });
-    // Clusters that nothing tells apart are rendered once.
-    let mut groups: BTreeMap<Vec<Variant>, (Destination<'_>, Vec<&Member>)> = BTreeMap::new();
-    for destination in destinations {
-        let variants = parts.iter().map(|part| part.variant(&destination)).collect();
-        groups.entry(variants).or_insert((destination, Vec::new())).1.push(destination.member);
+    let mut groups: BTreeMap<Traits, Group<'_>> = BTreeMap::new();
+    for (index, (name, target)) in decision.targets.iter().enumerate() {
+        let Some(member) = world.clusters.fleet.member(name) else { continue };
+        let portion = divides.then_some(Portion { shares: &shares, index });
+        let destination = Destination { member, replicas: target.replicas, portion, carried: memory.carried.get(name) };
+        let group = groups.entry(Traits::of(&destination, &specs, counted));
+        group.or_insert(Group { destination, clusters: Vec::new() }).clusters.push(name.clone());
     }
 
     let uniform = groups.len() == 1;
-    let layout = groups.iter().map(|(variants, (_, members))| {
-        (variants, (!uniform).then(|| members.iter().map(|member| &member.name).collect::<Vec<_>>()))
-    });
-    let inputs = ContentHash::of(&(
-        parts.iter().map(Part::inputs).collect::<Vec<_>>(),
-        namespace.as_ref().map(|namespace| namespace.manifest),
-        layout.collect::<Vec<_>>(),
-        parts.iter().any(|part| part.is_divided).then_some(&shares),
-        &claim.spec.omit,
-    ));
-    let mut known = decision.targets.values().filter(|target| target.rendering.is_some() || target.error.is_some());
-    if inputs == memory.rendered && !uniform {
-        return Ok(());
-    }
-    if inputs == memory.rendered
-        && let Some(model) = known.next().cloned()
-    {
-        for target in workload.decision.targets.values_mut() {
-            (target.rendering, target.error) = (model.rendering, model.error.clone());
+    let layout: Vec<_> = groups.iter().map(|(traits, group)| (traits, (!uniform).then_some(&group.clusters))).collect();
+    let rendered = ContentHash::of(&(source.digest, layout, divides.then_some(&shares)));
+    if rendered == memory.rendered {
+        if !uniform {
+            return Ok(());
         }
-        return Ok(());
+        if let Some(model) = decision.targets.values().find(|it| it.rendering.is_some() || it.error.is_some()).cloned()
+        {
+            for target in workload.decision.targets.values_mut() {
+                *target = Target { replicas: target.replicas, ..model.clone() };
+            }
+            return Ok(());
+        }
     }
 
-    let manifests = parts.iter().map(|part| part.entry.manifest).chain(namespace.iter().filter_map(|n| n.manifest));
-    let bodies = load(contents, manifests.filter(|_| !groups.is_empty()))?;
+    let is_set = workload.claim.spec.unit == Unit::Set;
+    let reusable = is_set && memory.rendered != ContentHash::default() && !groups.is_empty();
+    let before = if reusable { history::inputs_of(workload, source.previous, contents)? } else { None };
+    let earlier = Earlier::new(workload, before.as_deref(), inputs);
+    let known: Vec<_> = groups.keys().map(|traits| earlier.items(traits.hash())).collect();
+    let fresh = inputs.objects.iter().filter(|input| known.iter().any(|known| known.get(input).is_none()));
+    let bodies = load(contents, fresh.filter_map(|input| input.manifest()))?;
+
     let roles = dependency_roles(workload);
-    let mut items: HashMap<(usize, &Variant), Result<Option<Item>, String>> = HashMap::new();
+    let mut items = HashMap::new();
     let mut results = Vec::new();
-    for (variants, (destination, members)) in &groups {
+    for ((traits, group), known) in groups.into_iter().zip(known) {
         let mut build = || {
-            let mut all =
-                Vec::from_iter(namespace.as_ref().map(|namespace| namespace.item(&bodies, made)).transpose()?);
-            for (index, (part, variant)) in parts.iter().zip(variants).enumerate() {
-                let render = || part.render(&bodies[&part.entry.manifest], destination, made);
-                match items.entry((index, variant)).or_insert_with(render).clone()? {
-                    Some(item) => {
+            let mut all = Vec::with_capacity(parts.len());
+            for (index, part) in parts.iter().enumerate() {
+                let render = || part.render(&bodies, &specs, &group.destination, made);
+                let item = match known.get(part.input) {
+                    Some(item) => Some(item.clone()),
+                    None => items.entry((index, traits.seen_by(part))).or_insert_with(render).clone()?,
+                };
+                match item {
+                    Some(item @ Item { role: Role::Dependency(_), .. }) => {
                         let role = roles.get(&(&item.key, item.content)).copied().unwrap_or(item.role);
                         all.push(Item { role, ..item });
                     }
+                    Some(item) => all.push(item),
                     None if part.is_main() => return Ok(Rendering::default()),
                     None => {}
                 }
@@ -127,27 +120,19 @@ pub(crate) fn render(
             Ok(Rendering { items: all })
         };
         let result: Result<Rendering, String> = build();
-        results.push((result, members.iter().map(|member| member.name.clone()).collect::<Vec<_>>()));
+        results.push((group.clusters, result, traits));
     }
-    for (result, clusters) in results {
+    for (clusters, result, traits) in results {
         assign(workload, &clusters, result);
+        let (overrides, traits) = (traits.overrides(), if is_set { traits.hash() } else { ContentHash::default() });
+        for name in &clusters {
+            if let Some(target) = workload.decision.targets.get_mut(name) {
+                (target.overrides, target.traits) = (overrides.clone(), traits);
+            }
+        }
     }
-    workload.memory.rendered = inputs;
+    workload.memory.rendered = rendered;
     Ok(())
-}
-
-/// Takes out of frozen renderings the dependencies that have since been deleted.
-pub(crate) fn forget_deleted(world: &World, workload: &mut Workload) {
-    let is_deleted = |item: &Item| matches!(item.role, Role::Dependency(_)) && world.entry(&item.key).is_none();
-    let stale = workload.decision.targets.iter().filter_map(|(name, target)| {
-        let items = workload.items(target.rendering);
-        let kept = || items.iter().filter(|item| !is_deleted(item)).cloned().collect();
-        items.iter().any(is_deleted).then(|| (name.clone(), Rendering { items: kept() }))
-    });
-    for (name, rendering) in stale.collect::<Vec<_>>() {
-        assign(workload, &[name], Ok(rendering));
-        workload.memory.rendered = ContentHash::default();
-    }
 }
 
 fn assign(workload: &mut Workload, clusters: &[ClusterName], result: Result<Rendering, String>) {
@@ -189,35 +174,4 @@ fn keep(made: &mut Made, key: &ObjectKey, manifest: Value) -> ContentHash {
     let hash = content.hash();
     made.insert(hash, (content, key.is("", "Secret")));
     hash
-}
-
-/// The namespace that an object needs on a cluster.
-struct Namespace {
-    key: ObjectKey,
-    /// The intent's, if it has one.
-    manifest: Option<ContentHash>,
-}
-
-impl Namespace {
-    fn of(world: &World, object: &ObjectKey) -> Option<Self> {
-        let key = ObjectKey::of_namespace(&object.namespace);
-        let entry = world.entry(&key).filter(|entry| !entry.inert);
-        let wanted = !object.namespace.is_empty() && !entry.is_some_and(|entry| entry.require_namespace);
-        wanted.then(|| Self { manifest: entry.map(|entry| entry.manifest), key })
-    }
-
-    fn item(&self, bodies: &Bodies, made: &mut Made) -> Result<Item, String> {
-        let mut manifest = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.key.name}});
-        if let Some(hash) = self.manifest {
-            let mut intended = parse(&self.key, &bodies[&hash])?;
-            Kind::of("", "Namespace").prune(&mut intended);
-            for field in ["labels", "annotations"] {
-                if let Some(values) = intended["metadata"].get(field) {
-                    manifest["metadata"][field] = values.clone();
-                }
-            }
-        }
-        let content = keep(made, &self.key, manifest);
-        Ok(Item { key: self.key.clone(), api_version: "v1".into(), content, role: Role::Ensured, ..Item::default() })
-    }
 }

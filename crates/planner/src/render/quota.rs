@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use berth_model::{Claim, ContentHash, Item, ObjectKey, Rendering, Share, Workload, rules::QuotaSpec};
 use serde_json::json;
 
-use super::{Made, Namespace, assign, keep, load};
-use crate::{Contents, Missing, World, decide, world::Entry};
+use super::{Made, assign, keep, load, part};
+use crate::{Contents, Missing, World, decide, inputs::ensured_namespace, world::Entry};
 
 /// Decides and renders the workload of a quota, which is its own placement.
 pub(crate) fn render_quota(
@@ -27,13 +27,13 @@ pub(crate) fn render_quota(
     let shares: Vec<_> = entries.keys().map(|&name| Share { cluster: name.clone(), replicas: None }).collect();
     decide::adopt(&mut workload.decision, &shares);
 
-    let namespace = Namespace::of(world, id);
-    let inputs = ContentHash::of(&(&entries, namespace.as_ref().map(|n| n.manifest), object.existing));
+    let namespace = ensured_namespace(world, &id.namespace);
+    let inputs = ContentHash::of(&(&entries, namespace.as_ref().map(|n| n.manifest()), object.existing));
     if inputs == workload.memory.rendered {
         return Ok(());
     }
-    let bodies = load(contents, namespace.iter().filter_map(|namespace| namespace.manifest))?;
-    let namespace = namespace.map(|namespace| namespace.item(&bodies, made)).transpose();
+    let bodies = load(contents, namespace.iter().filter_map(|namespace| namespace.manifest()))?;
+    let namespace = namespace.map(|namespace| part::namespace(&namespace, &bodies, made)).transpose();
     let key = ObjectKey::new("", "ResourceQuota", &id.namespace, &id.name);
     for (cluster, hard) in entries {
         let metadata = json!({"name": id.name, "namespace": id.namespace});

@@ -33,6 +33,10 @@ pub(crate) enum Topic<'a> {
         name: &'a str,
     },
     Quota(&'a str),
+    /// Any Service or budget of a namespace.
+    Followers(&'a str),
+    /// Any pool or membership.
+    Pools,
     Scope(ContentHash),
     /// Any change of any cluster, even of its capacity alone.
     AnyCluster,
@@ -116,6 +120,10 @@ impl Index {
         } else {
             self.entries.remove(&entry);
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
     }
 
     /// In key order.

@@ -5,8 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use berth_kinds::Kind;
+use berth_kinds::{Kind, Summary};
 use berth_model::{Content, ObjectKey, SmolStr, rules::KindRuleSpec};
+use serde_json::Value;
 
 #[derive(Default)]
 pub(crate) struct Kinds {
@@ -52,6 +53,10 @@ impl Kinds {
 
     pub fn of(&self, key: &ObjectKey) -> Result<Kind, String> {
         self.merged(key).map_or_else(|| Ok(Kind::of(&key.group, &key.kind)), |(kind, _)| kind.clone())
+    }
+
+    pub fn summarize(&self, key: &ObjectKey, manifest: &Value) -> Result<Summary, String> {
+        self.of(key)?.summarize(key, manifest).map_err(|fault| fault.to_string())
     }
 
     /// The rule that travels with each copy of this object.

@@ -1,9 +1,13 @@
 //! The planner's view of everything.
 
 mod clusters;
+mod entry;
 mod index;
 mod kinds;
 mod objects;
+mod overrides;
+mod pools;
+mod sets;
 mod steering;
 mod workloads;
 
@@ -15,8 +19,9 @@ use std::{
 use berth_model::{Binding, BindingHealth, ClusterName, ObjectKey, SmolStr, Workload, WorkloadId};
 pub use clusters::is_blackout;
 pub(crate) use clusters::{Scope, selectors};
+pub(crate) use entry::Entry;
 use index::{Index, Topic};
-pub(crate) use objects::{Candidate, Entry};
+pub(crate) use objects::Candidate;
 pub use steering::Brake;
 pub(crate) use workloads::speaks_for_newcomers;
 
@@ -36,10 +41,12 @@ pub struct World {
     /// By namespace.
     used: HashMap<SmolStr, Use>,
 
-    /// Objects, by the selectors that can find them.
+    /// Objects, by the selectors that can find them. An envelope is also filed as each object in it.
     placeable: Index,
     /// Rules and followers, by what they select.
     placements: Index,
+    sets: Index,
+    pools: Index,
     overrides: Index,
     followers: Index,
     quotas: Index,
@@ -69,6 +76,7 @@ impl World {
         }
         if self.workloads.contains_key(id) {
             affected.insert(id.clone());
+            self.notify_forerunners(id, affected);
         }
     }
 

@@ -7,7 +7,7 @@ use std::{
 
 use berth_model::{
     ClusterName, ContentHash, ObjectKey, PodShape, Reason, Verdict, Workload, WorkloadId,
-    rules::{QuotaSpec, RescheduleSpec, Rule},
+    rules::{Dependencies, QuotaSpec, RescheduleSpec, Rule, Unit},
 };
 
 use super::{
@@ -39,12 +39,18 @@ impl Stored {
             for name in &claim.spec.wait_for_overrides {
                 topics.extend([namespace, ""].map(|namespace| Topic::Override { namespace, name }));
             }
+            let watched = memory.dependencies.iter().filter(|key| key.is("", "Namespace"));
+            let namespaces = watched.map(|key| key.name.as_str()).chain([namespace]);
+            if claim.spec.unit == Unit::Set && claim.spec.dependencies == Dependencies::All {
+                topics.extend(namespaces.clone().map(Topic::Followers));
+            }
+            topics.extend(claim.spec.pools.as_ref().map(|_| Topic::Pools));
             topics.extend(speaks_for_newcomers(&self.workload).then_some(Topic::Membership));
             topics.extend((!claim.spec.tolerations.is_empty()).then_some(Topic::Blackout));
             match decision.failure.as_ref().map(|failure| failure.verdict) {
                 Some(Verdict::NoClusterFit) => topics.push(Topic::AnyCluster),
                 Some(Verdict::Unschedulable) => topics.extend([Topic::AnyCluster, Topic::FreedRoom]),
-                Some(Verdict::QuotaExceeded) => topics.push(Topic::Quota(namespace)),
+                Some(Verdict::QuotaExceeded) => topics.extend(namespaces.map(Topic::Quota)),
                 Some(Verdict::Blocked) | None => {}
             }
         }
@@ -64,6 +70,12 @@ pub(crate) fn speaks_for_newcomers(workload: &Workload) -> bool {
 /// On each cluster, the greater of what is decided and what is still there.
 fn reservations(workload: &Workload) -> BTreeMap<(&ClusterName, &Arc<PodShape>), i64> {
     let mut reserved = BTreeMap::new();
+    for load in &workload.subject.loads {
+        let clusters: BTreeSet<_> = workload.decision.targets.keys().chain(workload.bindings.keys()).collect();
+        for name in clusters {
+            *reserved.entry((name, &load.pod)).or_default() += i64::from(load.replicas);
+        }
+    }
     let Some(pod) = &workload.subject.pod else { return reserved };
     let targets = workload.decision.targets.iter().map(|(name, target)| (name, target.replicas));
     let bindings = workload.bindings.iter().map(|(name, binding)| (name, binding.replicas));
@@ -106,6 +118,7 @@ impl World {
             Topic::of_peers(id, &entry.labels).for_each(|topic| self.notify(topic, affected));
         }
 
+        self.notify_forerunners(id, affected);
         self.workloads.extend(new.map(|new| (id.clone(), new)));
         if !was_marked {
             affected.remove(id);
@@ -137,18 +150,21 @@ impl World {
     }
 
     fn charge(&mut self, id: &WorkloadId, before: Option<&Workload>, after: Option<&Workload>, out: &mut Affected) {
-        let [before, after] = [before, after].map(|workload| workload.map(Use::of).unwrap_or_default());
+        let [before, after] = [before, after].map(|workload| workload.map(|it| Use::of(id, it)).unwrap_or_default());
         if before == after {
             return;
         }
-        let total = self.used.entry(id.namespace.clone()).or_default();
-        total.add(&before, -1);
-        total.add(&after, 1);
-        if *total == Use::default() {
-            self.used.remove(&id.namespace);
+        for (uses, sign) in [(&before, -1), (&after, 1)] {
+            for (namespace, used) in uses {
+                let total = self.used.entry(namespace.clone()).or_default();
+                total.add(used, sign);
+                if *total == Use::default() {
+                    self.used.remove(namespace);
+                }
+            }
         }
-        if !after.covers(&before) {
-            self.notify(Topic::Quota(&id.namespace), out);
+        for (namespace, _) in before.iter().filter(|(name, was)| !after.get(*name).is_some_and(|is| is.covers(was))) {
+            self.notify(Topic::Quota(namespace), out);
         }
     }
 

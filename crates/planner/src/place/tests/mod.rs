@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use super::{Fleet, Outcome, Request, place};
 
 const KIND: &str = "apps/v1/Deployment";
+static NOBODY: BTreeSet<ClusterName> = BTreeSet::new();
 
 fn parse<T: DeserializeOwned>(value: Value) -> T {
     serde_json::from_value(value).unwrap()
@@ -90,6 +91,10 @@ impl App {
             rebalance: false,
             evicted: &self.evicted,
             caps: &[],
+            cordoned: &NOBODY,
+            pools: None,
+            placement: "main",
+            lingering: &NOBODY,
             with: None,
             apart: None,
         }
