@@ -88,12 +88,13 @@ fn cordoned(world: &World, spec: &PlacementSpec, decision: &Decision) -> BTreeSe
     near.map(|member| member.name.clone()).collect()
 }
 
-/// The number of copies is left out, so that asking for more or fewer of them keeps the picks.
+/// An exact number of copies is left out, so that asking for more or fewer of them keeps the picks.
 fn rules_hash(spec: &PlacementSpec, total: Option<u32>, peer_labels: &Labels) -> ContentHash {
     let groups = (&spec.clusters, &spec.group_name, &spec.overflow, &spec.fallback, &spec.pools);
     let filters = (&spec.tolerations, spec.require_ready, &spec.colocate, &spec.separate, peer_labels);
     let Pick { min, max, spread, prefer, rank } = &spec.pick;
-    let pick = (total.map(|_| (min, max)), spread, prefer, rank);
+    let is_exact = total.is_none() && min.is_some() && min == max;
+    let pick = ((!is_exact).then_some((min, max)), spread, prefer, rank);
     ContentHash::of(&(groups, filters, pick, spec.shortfall, &spec.replicas, total))
 }
 

@@ -8,9 +8,9 @@ use std::{
 };
 
 use berth_model::{
-    BindingHealth, ClusterName, ClusterState, Content, ContentHash, Intent, Node, ObjectKey, Quantity, Revision, Truth,
-    Verdict, Workload, WorkloadId,
-    rules::{ClusterRule, Rule},
+    BindingHealth, ClusterName, ClusterState, Content, ContentHash, Intent, Node, Object, ObjectKey, Quantity,
+    Revision, Truth, Verdict, Workload, WorkloadId,
+    rules::{ClusterRule, MembershipSpec, PoolSpec, Rule},
 };
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -43,6 +43,8 @@ pub struct Sim {
     pub clusters: BTreeMap<ClusterName, Cluster>,
     pub affected: Affected,
     pub now: Timestamp,
+    /// Who makes the next edits.
+    pub author: &'static str,
     pub workloads: BTreeMap<WorkloadId, Arc<Workload>>,
     intent: BTreeMap<ObjectKey, (Intent, Revision, Value)>,
     health: BTreeMap<(WorkloadId, ClusterName), BindingHealth>,
@@ -54,6 +56,11 @@ fn parse<T: DeserializeOwned>(value: &Value) -> T {
     serde_json::from_value(if value.is_null() { json!({}) } else { value.clone() }).unwrap()
 }
 
+fn admitted(manifest: &Value) -> Object {
+    let (api_version, labels) = (parse(&manifest["apiVersion"]), parse(&manifest["metadata"]["labels"]));
+    Object { key: manifest.key(), api_version, labels, manifest: manifest.clone() }
+}
+
 fn accept<'a>((intent, revision, manifest): &'a (Intent, Revision, Value)) -> Accepted<'a> {
     let spec = &manifest["spec"];
     let rule = match manifest["kind"].as_str().unwrap() {
@@ -63,6 +70,16 @@ fn accept<'a>((intent, revision, manifest): &'a (Intent, Revision, Value)) -> Ac
         }
         "Placement" | "ClusterPlacement" => Some(Rule::Placement(parse(spec))),
         "Override" | "ClusterOverride" => Some(Rule::Override(parse(spec))),
+        "Envelope" => Some(Rule::Envelope(Arc::new(spec.as_array().unwrap().iter().map(admitted).collect()))),
+        "ClusterPool" => {
+            Some(Rule::Pool(PoolSpec { labels: intent.labels.clone(), clusters: Some(parse(spec)) }.into()))
+        }
+        "ClusterMembership" => Some(Rule::Membership(Arc::new(MembershipSpec {
+            cluster: manifest.key().name,
+            labels: intent.labels.clone(),
+            unschedulable: spec["unschedulable"] == true,
+            evict_after: spec.get("evictAfter").map(parse),
+        }))),
         "KindRule" => Some(Rule::Kind(parse(spec))),
         "Quota" => Some(Rule::Quota(parse(spec))),
         "Reschedule" => Some(Rule::Reschedule(parse(spec))),
@@ -139,6 +156,7 @@ impl Sim {
             generation: old.generation + 1,
             labels: parse(&manifest["metadata"]["labels"]),
             manifest: content.hash(),
+            author: self.author.into(),
             ..old
         };
         self.bodies.stored.insert(content.hash(), content);
