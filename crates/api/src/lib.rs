@@ -68,8 +68,11 @@ pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
     });
 
     let anyone = tokens.gate(&[Access::Admin, Access::Service]);
-    let reflection =
-        || tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(DESCRIPTORS);
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
+    };
     let public = BerthServer::new(api.clone()).max_decoding_message_size(MESSAGE_LIMIT);
     let operator = OperatorServer::new(api.clone()).max_decoding_message_size(MESSAGE_LIMIT);
     let mirror = MirrorServer::new(api).max_decoding_message_size(MESSAGE_LIMIT);

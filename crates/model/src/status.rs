@@ -101,6 +101,11 @@ impl Condition {
     pub const SCHEDULED: &str = "Scheduled";
     pub const APPLIED: &str = "Applied";
     pub const ACCEPTED: &str = "Accepted";
+    pub const PAUSED: &str = "Paused";
+    pub const CORDONED: &str = "Cordoned";
+    /// The types that Berth writes on a rule object. Any other there is some other controller's.
+    pub const OWN: [&str; 6] =
+        [Self::READY, Self::SCHEDULED, Self::APPLIED, Self::ACCEPTED, Self::PAUSED, Self::CORDONED];
 }
 
 impl Status {

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use berth_model::{ClusterName, ObjectKey, Truth};
+use berth_model::{ClusterName, Condition, ObjectKey, Truth, rules::Rule};
 use berth_service::{Backoff, Context};
 use berth_store::{
     LeaseKind, Progress, Result, Shards, Store,
@@ -78,7 +78,10 @@ impl Engine {
             }
             let (intent, workloads) = self.inputs.cursors();
             let awaited = view.awaits_scheduler();
-            let reached = self.shards.progress(if awaited { view.planned } else { intent }, workloads);
+            let reached = self
+                .shards
+                .progress(if awaited { view.planned } else { intent }, workloads)
+                .with_operations(self.inputs.operations.cursor());
             progress.send_if_modified(|old| std::mem::replace(old, reached) != reached);
             tokio::select! {
                 () = self.inputs.changed() => {}
@@ -108,6 +111,7 @@ impl Engine {
         if self.checked_silence.is_none_or(|checked| checked.elapsed() >= CHECK_SILENCE) {
             self.check_silence().await?;
             self.forget_departed().await?;
+            self.recheck_timed();
         }
         self.store_clusters().await?;
         self.store_statuses().await
@@ -118,9 +122,26 @@ impl Engine {
         let view = &mut self.inputs.view;
         let keys = view.objects.keys().chain(view.workloads.keys()).chain(self.inputs.statuses.keys());
         let gained = keys.filter(|key| self.shards.gained(&before, key)).cloned().collect_vec();
-        let fleet = gained.iter().filter(|key| key.is(berth_model::rules::GROUP, "Cluster")).map(|key| &key.name);
+        let fleet = view.fleet.iter().map(|key| &key.name);
         view.stale_clusters.extend(fleet.chain(view.clusters.keys()).chain(view.facts.keys()).cloned());
         view.stale.extend(gained);
+    }
+
+    /// With time alone, a run that is under way turns stuck, and a pool loses a cluster that is to be evicted.
+    fn recheck_timed(&mut self) {
+        let Inputs { view, statuses, .. } = &mut self.inputs;
+        let under_way = |run: &&ObjectKey| {
+            statuses
+                .get(run)
+                .and_then(|status| status.condition(Condition::READY))
+                .is_some_and(|ready| ready.reason == "Progressing")
+        };
+        view.stale.extend(view.runs.iter().filter(under_way).cloned());
+        let evicts =
+            |key: &ObjectKey| matches!(&view.objects[key].rule, Some(Rule::Membership(of)) if of.evict_after.is_some());
+        if view.pools.iter().any(evicts) {
+            view.stale.extend(view.pools.iter().cloned());
+        }
     }
 
     async fn check_silence(&mut self) -> Result<()> {

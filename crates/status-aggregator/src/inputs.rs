@@ -9,7 +9,7 @@ use berth_kinds::Kind;
 use berth_model::{ClusterState, ObjectKey, Revision, Status};
 use berth_store::{
     Error, Follower, Result, Row, Store,
-    feeds::{Clusters, Intents, Observations, Seen, Sighting, Statuses, Workloads},
+    feeds::{Clusters, Intents, Observations, Operated, Seen, Sighting, Statuses, Workloads},
 };
 use itertools::Itertools;
 
@@ -29,6 +29,7 @@ pub struct Inputs {
     intents: Follower<Intents>,
     pub workloads: Follower<Workloads>,
     observations: Follower<Observations>,
+    pub operations: Follower<Operated>,
     store: Store,
     health: Arc<Health>,
     untold: HashSet<Seen>,
@@ -44,6 +45,7 @@ impl Inputs {
             intents: store.follow(None),
             workloads: store.follow(None),
             observations: store.follow(None),
+            operations: store.follow(None),
             store: store.clone(),
             health,
             untold: HashSet::new(),
@@ -62,6 +64,7 @@ impl Inputs {
         self.intents.doubt();
         self.workloads.doubt();
         self.observations.doubt();
+        self.operations.doubt();
     }
 
     pub async fn changed(&mut self) {
@@ -69,6 +72,7 @@ impl Inputs {
             () = self.intents.changed() => {}
             () = self.workloads.changed() => {}
             () = self.observations.changed() => {}
+            () = self.operations.changed() => {}
             () = self.cluster_feed.changed() => {}
             () = self.status_feed.changed() => {}
         }
@@ -104,6 +108,11 @@ impl Inputs {
                 self.take_objects(rows.by_ref().take(CHUNK).collect()).await?;
             }
             self.intents.advance(head);
+        }
+        if let Some(changes) = self.operations.read().await? {
+            for row in changes.against(|| self.view.operations.keys().cloned()) {
+                self.view.set_operations(row.key, row.value);
+            }
         }
         self.tell_scheduler();
         Ok(())
@@ -165,9 +174,11 @@ impl Inputs {
         let manifests: HashMap<_, _> = self.store.contents(&hashes).await?.into_iter().map(|c| (c.hash(), c)).collect();
         for Row { key, revision, value } in rows {
             let entry = value.map(|intent| {
-                let manifest = manifests.get(&intent.manifest).and_then(|content| content.parse().ok());
-                let rule = manifest.and_then(|manifest| berth_dialects::translate(&key, &manifest).ok()?);
-                Entry { intent, revision, rule }
+                let manifest = manifests.get(&intent.manifest).cloned();
+                let rule = manifest
+                    .as_ref()
+                    .and_then(|content| berth_dialects::translate(&key, &content.parse().ok()?).ok()?);
+                Entry { intent, revision, rule, manifest }
             });
             self.view.set_object(key, revision, entry);
         }

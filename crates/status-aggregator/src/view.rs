@@ -8,8 +8,8 @@ use std::{
 
 use berth_kinds::Kind;
 use berth_model::{
-    ClusterFacts, ClusterName, ClusterState, ContentHash, Intent, ObjectKey, Observation, Revision, Role, SmolStr,
-    Truth, Workload, WorkloadId, rules::Rule,
+    ClusterFacts, ClusterName, ClusterState, Content, ContentHash, Intent, ObjectKey, Observation, Operations,
+    Revision, Role, Scope, SmolStr, Truth, Workload, WorkloadId, rules::Rule,
 };
 
 use crate::fold::Verdicts;
@@ -18,6 +18,17 @@ pub struct Entry {
     pub intent: Intent,
     pub revision: Revision,
     pub rule: Option<Rule>,
+    /// Kept only for rules, whose status may echo it.
+    pub manifest: Option<Content>,
+}
+
+fn set_member(keys: &mut BTreeSet<ObjectKey>, key: &ObjectKey, present: bool) {
+    let _ = if present { keys.insert(key.clone()) } else { keys.remove(key) };
+}
+
+/// Finds an object among entries that the view has sorted, since a set may have thousands.
+pub fn find<'a, T>(sorted: &'a [T], key: &ObjectKey, key_of: impl Fn(&T) -> &ObjectKey) -> Option<&'a T> {
+    sorted.binary_search_by(|entry| key_of(entry).cmp(key)).ok().map(|at| &sorted[at])
 }
 
 /// Sets of workloads by some key.
@@ -36,7 +47,7 @@ impl<K: Clone + Eq + Hash> Index<K> {
 
     fn set(&mut self, key: &K, id: &WorkloadId, present: bool) {
         let ids = self.0.entry(key.clone()).or_default();
-        let _ = if present { ids.insert(id.clone()) } else { ids.remove(id) };
+        set_member(ids, id, present);
         if ids.is_empty() {
             self.0.remove(key);
         }
@@ -51,6 +62,7 @@ pub struct View {
     pub facts: HashMap<ClusterName, ClusterFacts>,
     /// As stored by whichever replica holds each cluster's shard.
     pub clusters: HashMap<ClusterName, ClusterState>,
+    pub operations: HashMap<Scope, Operations>,
     /// The compiled rules of custom kinds.
     pub kinds: HashMap<ContentHash, Kind>,
     /// The scheduler has dealt with all intent up to here, so an older object without a workload is not about to get one.
@@ -61,8 +73,15 @@ pub struct View {
     pub by_placement: Index<ObjectKey>,
     pub by_namespace: Index<SmolStr>,
     by_cluster: Index<ClusterName>,
+    pub fleet: BTreeSet<ObjectKey>,
     pub taint_rules: BTreeSet<ObjectKey>,
     quotas: Index<SmolStr>,
+    /// Requests, runs and approvals, by the workload or run that they are about.
+    about: Index<ObjectKey>,
+    /// Pools and memberships.
+    pub pools: BTreeSet<ObjectKey>,
+    /// Their status depends on the time too.
+    pub runs: BTreeSet<ObjectKey>,
     /// Each workload's verdicts, kept so that a placement of many workloads does not judge them all for each change.
     pub verdicts: HashMap<WorkloadId, Verdicts>,
 
@@ -79,7 +98,7 @@ fn dependencies<'a>(id: &WorkloadId, workload: &'a Workload) -> HashSet<&'a Obje
     let items = workload.renderings.values().flat_map(|rendering| &rendering.items);
     let delivered = items.filter(|item| item.role != Role::Ensured).map(|item| &item.key);
     let removed = workload.bindings.values().flat_map(|binding| &binding.removals).map(|removal| &removal.key);
-    delivered.chain(removed).filter(|key| *key != id).collect()
+    delivered.chain(removed).chain(workload.members.keys()).filter(|key| *key != id).collect()
 }
 
 impl View {
@@ -112,27 +131,64 @@ impl View {
         if revision > self.planned {
             self.unplanned.entry(revision).or_default().push(key.clone());
         }
-        let old = self.objects.remove(&key);
-        let rule = entry.as_ref().and_then(|entry| entry.rule.as_ref());
-        match rule.or(old.as_ref().and_then(|old| old.rule.as_ref())) {
-            Some(Rule::Cluster(_)) => drop(self.stale_clusters.insert(key.name.clone())),
-            Some(Rule::Quota(_)) => self.quotas.set(&key.namespace, &key, rule.is_some()),
-            Some(Rule::Taint(_)) => {
-                let _ =
-                    if rule.is_some() { self.taint_rules.insert(key.clone()) } else { self.taint_rules.remove(&key) };
+        if let Some(rule) = self.objects.remove(&key).and_then(|old| old.rule) {
+            self.file(&key, &rule, false);
+        }
+        if let Some(entry) = entry {
+            entry.rule.iter().for_each(|rule| self.file(&key, rule, true));
+            self.objects.insert(key.clone(), entry);
+        }
+        self.touch(&key);
+    }
+
+    fn file(&mut self, key: &ObjectKey, rule: &Rule, present: bool) {
+        match rule {
+            Rule::Cluster(_) => {
+                set_member(&mut self.fleet, key, present);
+                self.stale_clusters.insert(key.name.clone());
+                self.stale.extend(self.pools.iter().cloned());
+            }
+            Rule::Quota(_) => self.quotas.set(&key.namespace, key, present),
+            Rule::Taint(_) => {
+                set_member(&mut self.taint_rules, key, present);
                 self.stale_clusters.extend(self.clusters.keys().cloned());
+            }
+            Rule::Reschedule(spec) => {
+                spec.workloads.iter().for_each(|named| self.about.set(&named.key(), key, present))
+            }
+            Rule::Run(spec) => {
+                set_member(&mut self.runs, key, present);
+                self.about.set(&spec.placement, key, present);
+            }
+            Rule::Approval(spec) => self.about.set(&spec.run, key, present),
+            Rule::Pool(_) | Rule::Membership(_) => {
+                set_member(&mut self.pools, key, present);
+                self.stale.extend(self.pools.iter().cloned());
             }
             _ => {}
         }
-        self.objects.extend(entry.map(|entry| (key.clone(), entry)));
-        self.touch(&key);
+    }
+
+    pub fn set_operations(&mut self, scope: Scope, operations: Option<Operations>) {
+        match &scope {
+            Scope::Fleet => self.stale.extend(self.clusters.keys().map(|name| ObjectKey::of_cluster(name))),
+            Scope::Cluster(name) => drop(self.stale.insert(ObjectKey::of_cluster(name))),
+            Scope::Workload(id) => self.touch(id),
+        }
+        self.operations.remove(&scope);
+        self.operations.extend(operations.map(|operations| (scope, operations)));
     }
 
     pub fn set_workload(&mut self, id: &WorkloadId, workload: Option<Arc<Workload>>) {
         if let Some(old) = self.workloads.remove(id) {
             self.index(id, &old, false);
         }
-        if let Some(new) = workload {
+        if let Some(mut new) = workload {
+            let Workload { renderings, bindings, .. } = Arc::make_mut(&mut new);
+            renderings
+                .values_mut()
+                .for_each(|rendering| Arc::make_mut(rendering).items.sort_by(|a, b| a.key.cmp(&b.key)));
+            bindings.values_mut().for_each(|binding| binding.removals.sort_by(|a, b| a.key.cmp(&b.key)));
             self.index(id, &new, true);
             self.workloads.insert(id.clone(), new);
         }
@@ -153,12 +209,18 @@ impl View {
         self.stale.insert(workload.claim.placement.clone());
     }
 
-    pub fn set_observation(&mut self, id: &WorkloadId, cluster: &ClusterName, observation: Option<Observation>) {
+    pub fn set_observation(&mut self, id: &WorkloadId, cluster: &ClusterName, mut observation: Option<Observation>) {
         let by_cluster = self.observations.entry(id.clone()).or_default();
         let old = by_cluster.remove(cluster).unwrap_or_default();
-        if let Some(new) = &observation {
+        if let Some(new) = &mut observation {
+            new.copies.sort_by(|a, b| a.key.cmp(&b.key));
+            new.removals.sort_by(|a, b| a.key.cmp(&b.key));
             // A dependency that many workloads share is folded again only if its own copy changed.
-            let changed = new.copies.iter().filter(|copy| old.copy(&copy.key) != Some(copy)).map(|copy| &copy.key);
+            let changed = new
+                .copies
+                .iter()
+                .filter(|copy| find(&old.copies, &copy.key, |old| &old.key) != Some(copy))
+                .map(|copy| &copy.key);
             let removals = old.removals.iter().chain(&new.removals).chain(&new.spared).map(|removal| &removal.key);
             self.stale.extend(changed.chain(removals).cloned());
         }
@@ -182,6 +244,7 @@ impl View {
         self.clusters.extend(state.map(|state| (cluster.clone(), state)));
         self.stale.insert(ObjectKey::of_cluster(cluster));
         if was_silent != self.is_silent(cluster) {
+            self.stale.extend(self.pools.iter().cloned());
             for id in self.by_cluster.get(cluster).cloned().collect::<Vec<_>>() {
                 self.stale.extend(self.workloads.get(&id).into_iter().flat_map(|w| dependencies(&id, w)).cloned());
                 self.touch(&id);
@@ -192,6 +255,9 @@ impl View {
     fn touch(&mut self, key: &ObjectKey) {
         self.verdicts.remove(key);
         self.stale.insert(key.clone());
+        for request in self.about.get(key) {
+            self.stale.extend(self.about.get(request).chain([request]).cloned());
+        }
         self.stale.extend(self.workloads.get(key).map(|workload| workload.claim.placement.clone()));
     }
 }

@@ -22,7 +22,6 @@ use crate::{
     sighting::Metadata,
 };
 
-const VERDICTS: [&str; 4] = [Condition::READY, Condition::SCHEDULED, Condition::APPLIED, Condition::ACCEPTED];
 const FIRST_RETRY: SignedDuration = SignedDuration::from_millis(100);
 const LAST_RETRY: SignedDuration = SignedDuration::from_secs(30);
 
@@ -324,7 +323,7 @@ impl Tried {
         let folded = if ahead { Value::Null } else { wanted.folded.unpack() };
         let owned = match &folded {
             Value::Null => Owned::default(),
-            _ if is_rule(key) => shown.owned.clone().and(&self.owned).and_conditions(&VERDICTS),
+            _ if is_rule(key) => shown.owned.clone().and(&self.owned).and_conditions(&Condition::OWN),
             _ => shown.owned.clone().and(&self.owned),
         };
         let verdicts: Vec<_> =

@@ -17,7 +17,9 @@ pub fn is_trouble(condition: &Condition) -> bool {
     match &*condition.kind {
         Condition::SCHEDULED | Condition::ACCEPTED => failed,
         Condition::APPLIED => failed && condition.reason != "Progressing",
-        Condition::READY => condition.status == Truth::Unknown || condition.reason == "StaleStatus",
+        Condition::READY => {
+            condition.status == Truth::Unknown || ["StaleStatus", "RolledBack"].contains(&condition.reason.as_str())
+        }
         _ => false,
     }
 }

@@ -166,8 +166,7 @@ pub(super) fn strip(key: &ObjectKey, manifest: &mut Value) -> Labels {
 /// The conditions that others report of a cluster are intent, since taint rules act on them. Their times and messages
 /// are not, and `Ready` and `Accepted` are Berth's own.
 fn reported_conditions(status: &Value) -> Option<Value> {
-    let is_own =
-        |condition: &Value| [Condition::READY, Condition::ACCEPTED].iter().any(|own| condition["type"] == *own);
+    let is_own = |condition: &Value| Condition::OWN.iter().any(|own| condition["type"] == *own);
     let conditions: Vec<_> = (status["conditions"].as_array()?.iter())
         .filter(|condition| !is_own(condition))
         .map(|condition| json!({"type": condition["type"], "status": condition["status"]}))

@@ -50,7 +50,7 @@ impl Spec for ClusterSpec {
 /// Another controller wrote these, so one that cannot be read is passed over rather than held against the cluster.
 fn foreign_conditions(manifest: &Value) -> BTreeMap<SmolStr, Truth> {
     let read = |condition: &Value| {
-        let kind = condition["type"].as_str().filter(|kind| ![Condition::READY, Condition::ACCEPTED].contains(kind))?;
+        let kind = condition["type"].as_str().filter(|kind| !Condition::OWN.contains(kind))?;
         Some((kind.into(), Truth::deserialize(&condition["status"]).ok()?))
     };
     manifest["status"]["conditions"].as_array().into_iter().flatten().filter_map(read).collect()

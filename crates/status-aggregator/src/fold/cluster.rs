@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use berth_model::{
-    ClusterState, Condition, Node, ObjectKey, Quantity, Resources, SmolStr, Truth,
+    Act, ClusterState, Condition, Node, ObjectKey, Quantity, Resources, Scope, SmolStr, Truth,
     rules::{ClusterRule, ConditionOperator, ConditionTest, Rule, Taint},
 };
 use itertools::Itertools;
@@ -27,7 +27,21 @@ pub fn cluster_state(view: &View, name: &str, unheard: bool, now: Timestamp) -> 
     Some(state)
 }
 
-pub fn readiness(view: &View, name: &str) -> Verdict {
+/// `Ready`, and while they hold, `Paused` and `Cordoned`.
+pub fn verdicts(view: &View, name: &str) -> Vec<(&'static str, Verdict)> {
+    let (own, fleet) = (view.operations.get(&Scope::Cluster(name.into())), view.operations.get(&Scope::Fleet));
+    let by = |reason, act: &Act| Verdict::yes(reason, format!("by {} {}", act.by, act.note).trim_end());
+    let paused = [("Paused", own), ("FleetPaused", fleet)]
+        .into_iter()
+        .find_map(|(reason, of)| Some(by(reason, of?.paused.as_ref()?)));
+    let cordoned =
+        own.and_then(|own| Some(by(if own.drain.is_some() { "Draining" } else { "Cordoned" }, own.cordoned.as_ref()?)));
+    let verdicts =
+        [(Condition::READY, Some(readiness(view, name))), (Condition::PAUSED, paused), (Condition::CORDONED, cordoned)];
+    verdicts.into_iter().filter_map(|(kind, verdict)| Some((kind, verdict?))).collect()
+}
+
+fn readiness(view: &View, name: &str) -> Verdict {
     let trouble = view.facts.get(name).and_then(|facts| facts.trouble.clone());
     let unknown = |reason, message| Verdict { status: Truth::Unknown, reason, message };
     match view.clusters.get(name).map(|state| state.ready) {

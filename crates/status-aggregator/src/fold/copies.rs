@@ -1,9 +1,9 @@
 //! What has become of one object on one cluster.
 
-use berth_model::{ClusterName, CopyObservation, CopyState, CopyStatus, Item, ObjectKey, Truth, Workload, WorkloadId};
+use berth_model::{ClusterName, CopyObservation, CopyState, CopyStatus, Hold, ObjectKey, Truth, Workload, WorkloadId};
 use itertools::Itertools;
 
-use crate::view::View;
+use crate::view::{View, find};
 
 /// From best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -11,10 +11,13 @@ pub enum Phase {
     Spared,
     Leaving,
     Ready,
+    Observed,
     Silent,
     Progressing,
     Waiting,
     Suspended,
+    Drifted,
+    Outranked,
     Conflict,
     Failed,
 }
@@ -25,6 +28,9 @@ impl Phase {
             Self::Spared => "Spared",
             Self::Leaving => "Leaving",
             Self::Ready => "Ready",
+            Self::Observed => "Observed",
+            Self::Drifted => "Drifted",
+            Self::Outranked => "ApplyConflictBetweenPlacements",
             Self::Silent => "Silent",
             Self::Progressing => "Progressing",
             Self::Waiting => "Waiting",
@@ -46,6 +52,8 @@ pub struct Copy<'a> {
     pub current: bool,
     pub silent: bool,
     pub replicas: Option<u32>,
+    /// The workload's revision that the cluster has been given.
+    pub revision: u64,
     /// Absent once only its removal remains.
     pub observed: Option<&'a CopyObservation>,
 }
@@ -55,17 +63,22 @@ impl Copy<'_> {
         self.phase > Phase::Leaving
     }
 
+    pub fn is_ready(&self) -> bool {
+        matches!(self.phase, Phase::Ready | Phase::Observed)
+    }
+
     pub fn status(&self) -> CopyStatus {
         let known = self.observed.filter(|_| !self.silent);
         CopyStatus {
             cluster: self.cluster.clone(),
-            ready: if self.silent { Truth::Unknown } else { (self.phase == Phase::Ready).into() },
+            ready: if self.silent { Truth::Unknown } else { self.is_ready().into() },
             state: self.phase.name().into(),
             message: self.message.clone(),
             replicas: self.replicas,
             available: known.and_then(|copy| copy.available),
             stale_status: known.is_some_and(|copy| copy.stale_status),
-            ..CopyStatus::default()
+            revision: self.revision,
+            differences: known.and_then(|copy| copy.differences.clone()).map(|found| found.fields).unwrap_or_default(),
         }
     }
 }
@@ -79,54 +92,50 @@ pub fn clusters(workload: &Workload) -> impl Iterator<Item = &ClusterName> {
 pub fn judge<'a>(view: &'a View, id: &WorkloadId, cluster: &'a ClusterName, key: &'a ObjectKey) -> Option<Copy<'a>> {
     let workload = view.workloads.get(id)?;
     let (target, binding) = (workload.decision.targets.get(cluster), workload.bindings.get(cluster));
-    let find = |rendering| workload.items(rendering).iter().find(|item: &&Item| item.key == *key);
-    let wanted = target.and_then(|target| Some(find(target.rendering)?.stamp(target.replicas)));
-    let bound = binding.and_then(|binding| Some(find(binding.rendering)?.stamp(binding.replicas)));
+    let stamp = |rendering, replicas| Some(find(workload.items(rendering), key, |item| &item.key)?.stamp(replicas));
+    let wanted = target.and_then(|target| stamp(target.rendering, target.replicas));
+    let bound = binding.and_then(|binding| stamp(binding.rendering, binding.replicas));
     let error = target.and_then(|target| target.error.as_ref()).filter(|_| key == id || bound.is_some());
     let observation = view.observation(id, cluster);
-    let observed = observation.and_then(|observation| observation.copy(key)).filter(|_| bound.is_some());
+    let observed = observation.and_then(|seen| find(&seen.copies, key, |copy| &copy.key)).filter(|_| bound.is_some());
+    let hold = workload.holds.get(cluster);
     let suspended = binding.is_some_and(|binding| binding.suspended)
         || (!workload.claim.released && workload.claim.spec.suspend.covers(cluster));
     let silent = view.is_silent(cluster);
 
     let latest = observed.filter(|copy| Some(copy.stamp) == bound);
-    let applied = wanted.is_some() && wanted == bound && latest.is_some_and(|copy| copy.state == CopyState::Applied);
+    let delivered = |copy: &CopyObservation| matches!(copy.state, CopyState::Applied | CopyState::Observed);
+    let applied = wanted.is_some() && wanted == bound && latest.is_some_and(delivered);
     let (phase, message) = if let Some(error) = error {
-        (Phase::Failed, error.as_str())
+        (Phase::Failed, error.clone())
     } else if wanted.is_none() {
-        let about = |removal: &&berth_model::PendingRemoval| removal.key == *key;
-        let removing = binding.is_some_and(|binding| binding.removals.iter().any(|removal| removal.key == *key));
-        match observation.and_then(|observation| observation.spared.iter().find(about)) {
-            Some(spared) if bound.is_none() => (Phase::Spared, spared.message.as_str()),
+        let removing = binding.is_some_and(|binding| find(&binding.removals, key, |removal| &removal.key).is_some());
+        let spared = observation.and_then(|seen| seen.spared.iter().find(|removal| removal.key == *key));
+        let pending = observation.and_then(|seen| find(&seen.removals, key, |removal| &removal.key));
+        match (spared, hold) {
+            (Some(spared), _) if bound.is_none() => (Phase::Spared, spared.message.clone()),
             _ if bound.is_none() && !removing => return None,
-            _ if suspended => (Phase::Leaving, "it stays while delivery is suspended"),
-            _ if bound.is_some() => (Phase::Leaving, "it stays until it may be removed"),
-            _ if silent => (Phase::Leaving, "it will be removed when the cluster answers"),
-            _ => (Phase::Leaving, observation.and_then(|o| o.removals.iter().find(about)).map_or("", |r| &r.message)),
+            (_, Some(hold)) => (Phase::Leaving, hold.to_string()),
+            _ if suspended => (Phase::Leaving, "it stays while delivery is suspended".into()),
+            _ if bound.is_some() => (Phase::Leaving, "it stays until it may be removed".into()),
+            _ if silent => (Phase::Leaving, "it will be removed when the cluster answers".into()),
+            _ => (Phase::Leaving, pending.map(|removal| removal.message.clone()).unwrap_or_default()),
         }
     } else if silent {
-        (Phase::Silent, "the cluster is not answering")
+        (Phase::Silent, "the cluster is not answering".into())
+    } else if let Some(hold) = hold.filter(|&hold| wanted != bound || (*hold == Hold::Paused && !applied)) {
+        let phase = match hold {
+            Hold::Paused => Phase::Suspended,
+            Hold::Stages(_) => Phase::Failed,
+            _ => Phase::Waiting,
+        };
+        (phase, hold.to_string())
     } else if suspended && !applied {
-        (Phase::Suspended, "delivery is suspended")
+        (Phase::Suspended, "delivery is suspended".into())
     } else if bound.is_none() {
-        (Phase::Waiting, "it waits for its turn in a move")
+        (Phase::Waiting, "it waits for its turn in a move".into())
     } else {
-        match latest {
-            None => (Phase::Progressing, "it is being delivered"),
-            Some(copy) => match copy.state {
-                CopyState::Applied if !applied => {
-                    (Phase::Progressing, "it keeps its replicas until others are available")
-                }
-                CopyState::Applied if copy.healthy && copy.current => (Phase::Ready, copy.message.as_str()),
-                CopyState::Applied => (Phase::Progressing, copy.message.as_str()),
-                CopyState::Waiting => (Phase::Waiting, copy.message.as_str()),
-                CopyState::Failed => (Phase::Failed, copy.message.as_str()),
-                CopyState::Conflict | CopyState::Drifted | CopyState::Observed | CopyState::Outranked => {
-                    (Phase::Conflict, copy.message.as_str())
-                }
-                CopyState::Suspended => (Phase::Suspended, "delivery is suspended"),
-            },
-        }
+        latest.map_or_else(|| (Phase::Progressing, "it is being delivered".into()), |copy| as_observed(copy, applied))
     };
     let replicas =
         binding.filter(|_| bound.is_some()).map_or(target.and_then(|t| t.replicas), |binding| binding.replicas);
@@ -134,11 +143,30 @@ pub fn judge<'a>(view: &'a View, id: &WorkloadId, cluster: &'a ClusterName, key:
         cluster,
         key,
         phase,
-        message: message.to_owned(),
+        message,
         applied,
-        current: applied && !silent && latest.is_some_and(|copy| copy.current),
+        current: applied && !silent && latest.is_some_and(|copy| copy.current && copy.differences.is_none()),
         silent,
         replicas: replicas.filter(|_| key == id),
+        revision: binding.map_or(0, |binding| binding.number),
         observed,
     })
+}
+
+fn as_observed(copy: &CopyObservation, applied: bool) -> (Phase, String) {
+    let phase = match copy.state {
+        CopyState::Applied | CopyState::Observed if !applied => {
+            return (Phase::Progressing, "it keeps what it has until other copies are available".into());
+        }
+        CopyState::Suspended => return (Phase::Suspended, "delivery is suspended".into()),
+        CopyState::Applied if copy.healthy && copy.current => Phase::Ready,
+        CopyState::Applied => Phase::Progressing,
+        CopyState::Observed => Phase::Observed,
+        CopyState::Waiting => Phase::Waiting,
+        CopyState::Failed => Phase::Failed,
+        CopyState::Conflict => Phase::Conflict,
+        CopyState::Drifted => Phase::Drifted,
+        CopyState::Outranked => Phase::Outranked,
+    };
+    (phase, copy.message.clone())
 }

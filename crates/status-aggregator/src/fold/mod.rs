@@ -3,6 +3,7 @@
 mod cluster;
 mod copies;
 mod object;
+mod requests;
 mod rules;
 #[cfg(test)]
 mod tests;

@@ -3,78 +3,136 @@
 use std::collections::BTreeMap;
 
 use berth_kinds::{Fold, FoldedCopy, Kind};
-use berth_model::{Condition, CopyStatus, ObjectKey, Status, Workload, rules::StatusMode};
+use berth_model::{ClusterName, Condition, CopyStatus, ObjectKey, Scope, Status, Version, Workload, rules::StatusMode};
 use itertools::Itertools;
 
 use super::{
     Subject,
     copies::{self, Copy, Phase},
-    verdict::{Verdict, Verdicts},
+    verdict::{self, Verdict, Verdicts},
 };
-use crate::view::{Entry, View};
+use crate::view::{Entry, View, find};
+
+/// A workload that places an object in its own right, with the version that it has of it.
+struct Holder<'a> {
+    id: &'a ObjectKey,
+    workload: &'a Workload,
+    version: Version,
+}
 
 /// `None` when there is nothing to say yet, or any more. An object that is deleted keeps a status while it has copies.
 pub fn status(view: &View, subject: Subject<'_>, entry: Option<&Entry>) -> Option<Status> {
     let key = subject.key;
-    let workload = view.workloads.get(key).map(AsRef::as_ref);
     let copies = copies(view, key);
-    let Some(Entry { intent, revision, .. }) = entry else {
-        let leaving = copies.iter().filter(|copy| copy.phase != Phase::Spared).map(Copy::status).collect_vec();
-        return (!leaving.is_empty()).then(|| Status { copies: leaving, ..Status::default() });
-    };
+    let Some(Entry { intent, revision, .. }) = entry else { return leaving(view, key, &copies) };
+    let holders = holders(view, key, &intent.uid);
+    // The claim that has been let go of speaks only if no other does.
+    let lead = holders.iter().min_by_key(|holder| holder.workload.claim.released);
     let settled = *revision <= view.planned;
-    let up_to_date = workload
-        .is_some_and(|w| w.subject.manifest == intent.manifest && w.subject.uid == intent.uid && !w.subject.deleted);
+    let up_to_date =
+        lead.map_or(settled, |lead| lead.version.manifest == intent.manifest && !lead.workload.subject.deleted);
     // Until the scheduler answers, what is known is about the version before.
-    let generation = match workload {
-        _ if settled || up_to_date => intent.generation,
-        Some(workload) if workload.subject.uid == intent.uid => workload.subject.generation,
-        _ => return None,
-    };
+    let generation = if settled || up_to_date { intent.generation } else { lead?.version.generation };
 
     let wanted = copies.iter().any(Copy::is_target);
-    let scheduled = workload.is_none_or(|workload| workload.decision.failure.is_none());
-    let verdicts = match workload {
-        Some(workload) if wanted || !workload.claim.released => {
-            let mut verdicts = view.verdicts[key].clone();
+    let placed = lead.filter(|lead| wanted || !(lead.workload.claim.released || lead.workload.subject.deleted));
+    let verdicts = match placed {
+        Some(lead) => {
+            let mut verdicts = match holders.len() == 1 && lead.id == key {
+                true => view.verdicts[key].clone(),
+                false => Verdicts::of_copies(verdict::scheduled(lead.workload), key, &copies),
+            };
+            if lead.id == key || !up_to_date {
+                verdicts.mind_rollback(lead.workload);
+            }
             if settled && !up_to_date && verdicts.ready.holds() {
                 verdicts.ready = Verdict::no("NotDelivered", "its copies run an earlier version");
             }
             verdicts.listed()
         }
-        _ if wanted => {
+        None if wanted => {
             Verdicts::of_copies(Verdict::yes("Success", "it follows the workloads that need it"), key, &copies).listed()
         }
-        _ if key.is("", "Namespace") => vec![(Condition::READY, Verdict::yes("Stored", ""))],
-        _ => vec![(Condition::READY, Verdict::no("NotPlaced", "no placement selects it, and no workload needs it"))],
+        None => vec![(Condition::READY, unplaced(view, key))],
     };
 
     let previous = subject.previous.and_then(|previous| previous.folded.as_ref());
-    let present = copies.iter().filter(|copy| copy.is_target() || (copy.observed.is_some() && !copy.silent));
-    let fold = Fold {
-        generation,
-        caught_up: wanted
-            && scheduled
-            && (up_to_date || workload.is_none())
-            && intent.refused.is_none()
-            && copies.iter().all(|copy| copy.current || !copy.is_target()),
-        mode: workload.map_or(StatusMode::PerCopy, |workload| workload.decision.fold),
-        copies: &present.map(folded_copy).collect_vec(),
-        previous,
-        now: subject.now,
+    let folded = if key.is("", "Namespace") {
+        let sets = holders.iter().filter(|holder| holder.id != key).map(|holder| (holder.id, Some(holder.workload)));
+        berth_dialects::project_namespace(&sets.collect_vec(), previous, subject.now)
+    } else if copies.is_empty() && previous.is_none() {
+        None
+    } else {
+        let user =
+            lead.map(|lead| lead.workload).or_else(|| Some(view.workloads.get(view.by_dependency.get(key).next()?)?));
+        let present = copies.iter().filter(|copy| copy.is_target() || (copy.observed.is_some() && !copy.silent));
+        let runs_intent =
+            user.is_none_or(|user| user.history.rolled_back.is_none()) || lead.is_some_and(|lead| lead.id != key);
+        kind(view, key, user).fold(&Fold {
+            generation,
+            caught_up: wanted
+                && up_to_date
+                && runs_intent
+                && lead.is_none_or(|lead| lead.id != key || lead.workload.decision.failure.is_none())
+                && intent.refused.is_none()
+                && copies.iter().all(|copy| copy.current || !copy.is_target()),
+            mode: user.map_or(StatusMode::PerCopy, |user| user.decision.fold),
+            copies: &present.map(folded_copy).collect_vec(),
+            previous,
+            now: subject.now,
+        })
     };
     Some(Status {
         uid: intent.uid.clone(),
         source: intent.source,
         generation,
         conditions: subject.conditions(Some(intent), verdicts),
-        placement: workload
-            .filter(|workload| !workload.claim.released)
-            .map(|workload| workload.claim.placement.clone()),
-        folded: if copies.is_empty() && previous.is_none() { None } else { kind(view, key, workload).fold(&fold) },
+        placement: placed
+            .map(|lead| &lead.workload.claim)
+            .filter(|claim| !claim.released)
+            .map(|claim| claim.placement.clone()),
+        folded,
         copies: listed(&copies, subject.previous),
         companions: Vec::new(),
     })
+}
+
+/// The object's own workload, and then the sets that it is in.
+fn holders<'a>(view: &'a View, key: &ObjectKey, uid: &str) -> Vec<Holder<'a>> {
+    let own =
+        view.workloads.get_key_value(key).filter(|(_, workload)| workload.subject.uid == uid).map(|(id, workload)| {
+            let version = Version { generation: workload.subject.generation, manifest: workload.subject.manifest };
+            Holder { id, workload, version }
+        });
+    let sets = view.by_dependency.get(key).filter_map(|id| {
+        let workload = view.workloads.get(id)?;
+        Some(Holder { id, workload, version: *workload.members.get(key)? })
+    });
+    own.into_iter().chain(sets).collect()
+}
+
+fn unplaced(view: &View, key: &ObjectKey) -> Verdict {
+    match view.operations.get(&Scope::Workload(key.clone())).and_then(|operations| operations.released.as_ref()) {
+        Some(act) => Verdict::no("Released", format!("{} released it; `berth adopt` takes it back", act.by)),
+        None if key.is("", "Namespace") => Verdict::yes("Stored", ""),
+        None => Verdict::no("NotPlaced", "no placement selects it, and no workload needs it"),
+    }
+}
+
+/// What remains of a deleted object: its copies, or for the placement of a set the clusters that are being cleared.
+fn leaving(view: &View, key: &ObjectKey, copies: &[Copy<'_>]) -> Option<Status> {
+    let mut copies = copies.iter().filter(|copy| copy.phase != Phase::Spared).map(Copy::status).collect_vec();
+    if let Some(workload) =
+        view.workloads.get(key).filter(|workload| copies.is_empty() && workload.decision.targets.is_empty())
+    {
+        let cleared = |cluster: &ClusterName| CopyStatus {
+            cluster: cluster.clone(),
+            state: Phase::Leaving.name().into(),
+            ..CopyStatus::default()
+        };
+        copies.extend(workload.bindings.keys().map(cleared));
+    }
+    (!copies.is_empty()).then(|| Status { copies, ..Status::default() })
 }
 
 /// One for each cluster, by name. Where several workloads want the object, its own speaks, or else the worst off.
@@ -110,9 +168,8 @@ fn folded_copy<'a>(copy: &Copy<'a>) -> FoldedCopy<'a> {
     }
 }
 
-fn kind(view: &View, key: &ObjectKey, own: Option<&Workload>) -> Kind {
-    let workload = own.or_else(|| view.workloads.get(view.by_dependency.get(key).next()?).map(AsRef::as_ref));
-    let mut items = workload.into_iter().flat_map(|workload| workload.renderings.values()).flat_map(|r| &r.items);
-    let rule = items.find(|item| item.key == *key).and_then(|item| view.kinds.get(&item.rule?));
-    rule.cloned().unwrap_or_else(|| Kind::of(&key.group, &key.kind))
+fn kind(view: &View, key: &ObjectKey, user: Option<&Workload>) -> Kind {
+    let mut renderings = user.into_iter().flat_map(|workload| workload.renderings.values());
+    let item = renderings.find_map(|rendering| find(&rendering.items, key, |item| &item.key));
+    item.and_then(|item| view.kinds.get(&item.rule?)).cloned().unwrap_or_else(|| Kind::of(&key.group, &key.kind))
 }

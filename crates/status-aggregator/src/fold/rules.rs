@@ -1,14 +1,16 @@
 //! The status of a rule object.
 
-use berth_dialects::{Detail, RescheduleOutcome, RuleStatus};
+use std::collections::BTreeSet;
+
+use berth_dialects::{Detail, RuleStatus, SetCluster};
 use berth_model::{
-    Condition, Quantity, Resources, Status, Truth,
-    rules::{QuotaSpec, RescheduleSpec, Rule},
+    Condition, ObjectKey, Quantity, Resources, Status,
+    rules::{PoolSpec, Pooled, QuotaSpec, Rule, Unit},
 };
 use itertools::Itertools;
 
 use super::{
-    Subject, cluster,
+    Subject, cluster, copies,
     verdict::{Verdict, Verdicts},
 };
 use crate::view::{Entry, View};
@@ -22,40 +24,40 @@ pub fn status(view: &View, subject: Subject<'_>, entry: &Entry) -> Option<Status
     match &entry.rule {
         Some(Rule::Cluster(_)) => Some(rule.cluster()),
         _ if entry.revision > view.planned => None,
+        Some(Rule::Placement(spec)) if spec.unit == Unit::Set => Some(rule.set()),
         Some(Rule::Placement(_)) => Some(rule.placement()),
+        Some(Rule::Run(spec)) => Some(rule.run(spec)),
+        Some(Rule::Approval(spec)) => Some(rule.approval(spec)),
+        Some(Rule::Pool(spec)) => Some(rule.pool(spec)),
         Some(Rule::Quota(spec)) => Some(rule.quota(spec)),
         Some(Rule::Reschedule(spec)) => Some(rule.reschedule(spec)),
         _ => Some(rule.publish(vec![(Condition::READY, Verdict::yes("Stored", ""))], Detail::None)),
     }
 }
 
-struct Ruling<'a> {
-    view: &'a View,
-    subject: Subject<'a>,
-    entry: &'a Entry,
+pub struct Ruling<'a> {
+    pub view: &'a View,
+    pub subject: Subject<'a>,
+    pub entry: &'a Entry,
 }
 
-impl Ruling<'_> {
-    fn publish(&self, verdicts: Vec<(&str, Verdict)>, detail: Detail<'_>) -> Status {
+impl<'a> Ruling<'a> {
+    pub fn publish(&self, verdicts: Vec<(&str, Verdict)>, detail: Detail<'_>) -> Status {
         let intent = &self.entry.intent;
         let (generation, conditions) = (intent.generation, self.subject.conditions(Some(intent), verdicts));
-        let folded = berth_dialects::project(
-            self.subject.key,
-            &RuleStatus {
-                generation,
-                conditions: &conditions,
-                detail,
-                manifest: &serde_json::Value::Null,
-                previous: self.subject.previous.and_then(|old| old.folded.as_ref()),
-                now: self.subject.now,
-            },
-        );
+        let manifest = self.entry.manifest.as_ref().and_then(|content| content.parse().ok()).unwrap_or_default();
+        let Subject { key, previous, now } = self.subject;
+        let previous = previous.and_then(|old| old.folded.as_ref());
+        let known = RuleStatus { generation, conditions: &conditions, detail, manifest: &manifest, previous, now };
+        let (folded, companions) =
+            (Some(berth_dialects::project(key, &known)), berth_dialects::companions(key, &known));
         Status {
             uid: intent.uid.clone(),
             source: intent.source,
             generation,
             conditions,
-            folded: Some(folded),
+            folded,
+            companions,
             ..Status::default()
         }
     }
@@ -69,7 +71,7 @@ impl Ruling<'_> {
             strays: &facts.strays,
             stray_count: facts.stray_count,
         });
-        self.publish(vec![(Condition::READY, cluster::readiness(self.view, name))], detail)
+        self.publish(cluster::verdicts(self.view, name), detail)
     }
 
     fn placement(&self) -> Status {
@@ -97,6 +99,44 @@ impl Ruling<'_> {
         self.publish(verdicts.listed(), Detail::Placement { workloads: held.len() as u32, ready, troubles: &troubles })
     }
 
+    fn set(&self) -> Status {
+        let (view, key) = (self.view, self.subject.key);
+        let workload = view.workloads.get(key).map(AsRef::as_ref);
+        let clusters = workload.into_iter().flat_map(copies::clusters).map(|name| SetCluster {
+            name,
+            silent: view.is_silent(name),
+            observation: view.observation(key, name),
+        });
+        let verdicts = match view.verdicts.get(key) {
+            Some(verdicts) => verdicts.clone(),
+            None => Verdicts::of_copies(Verdict::no("Released", "it is not being placed"), key, &[]),
+        };
+        self.publish(verdicts.listed(), Detail::Set { workload, clusters: &clusters.collect_vec() })
+    }
+
+    fn pool(&self, spec: &PoolSpec) -> Status {
+        let rules = |keys: &'a BTreeSet<ObjectKey>| {
+            keys.iter().filter_map(|key| Some((key, self.view.objects.get(key)?.rule.as_ref()?)))
+        };
+        let memberships = rules(&self.view.pools).filter_map(|(_, rule)| match rule {
+            Rule::Membership(membership) => Some((&membership.cluster, &**membership)),
+            _ => None,
+        });
+        let memberships = memberships.into_group_map();
+        let (mut clusters, mut ready) = (0, 0);
+        for (key, rule) in rules(&self.view.fleet) {
+            let Rule::Cluster(cluster) = rule else { continue };
+            let pooled = Pooled::new(
+                &cluster.labels,
+                memberships.get(&key.name).into_iter().flatten().copied(),
+                self.subject.now,
+            );
+            clusters += u32::from(spec.has(&pooled));
+            ready += u32::from(spec.has(&pooled) && pooled.schedulable && !self.view.is_silent(&key.name));
+        }
+        self.publish(vec![(Condition::READY, Verdict::yes("Stored", ""))], Detail::Pool { clusters, ready })
+    }
+
     fn quota(&self, spec: &QuotaSpec) -> Status {
         let (view, key) = (self.view, self.subject.key);
         let mut used: Resources = spec.hard.keys().map(|name| (name.clone(), Quantity(0))).collect();
@@ -116,27 +156,5 @@ impl Ruling<'_> {
             view.verdicts.get(key).map_or_else(|| Verdict::yes("Stored", ""), |verdicts| verdicts.ready.clone());
         let detail = Detail::Quota { hard: &spec.hard, used: &used, clusters: &clusters.collect_vec() };
         self.publish(vec![(Condition::READY, ready)], detail)
-    }
-
-    /// A request is carried out once, so its outcome is final whatever becomes of the workloads.
-    fn reschedule(&self, spec: &RescheduleSpec) -> Status {
-        let intent = &self.entry.intent;
-        let finished = |old: &&Status| old.generation == intent.generation && old.holds(Condition::READY);
-        if let Some(previous) = self.subject.previous.filter(finished) {
-            return previous.clone();
-        }
-        let outcomes = spec.workloads.iter().map(|reference| {
-            let workload = self.view.workloads.get(&reference.key());
-            let done = workload.is_some_and(|workload| workload.decision.rescheduled.contains(&intent.uid));
-            (reference.clone(), if done { RescheduleOutcome::Done } else { RescheduleOutcome::NotPlaced })
-        });
-        let outcomes = outcomes.collect_vec();
-        let missed = outcomes.iter().filter(|(_, outcome)| *outcome != RescheduleOutcome::Done).count();
-        let message = if missed == 0 { String::new() } else { format!("no placement holds {missed} of its objects") };
-        let finished = Some(self.subject.since(Condition::READY, Truth::True));
-        self.publish(
-            vec![(Condition::READY, Verdict::yes("Finished", message))],
-            Detail::Reschedule { outcomes: &outcomes, finished, refusal: None },
-        )
     }
 }

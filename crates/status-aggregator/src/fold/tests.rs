@@ -27,7 +27,7 @@ fn version(generation: i64) -> ContentHash {
 
 fn entry(generation: i64, rule: Option<Rule>) -> Option<Entry> {
     let intent = Intent { uid: "uid".into(), generation, manifest: version(generation), ..Intent::default() };
-    Some(Entry { intent, revision: generation, rule })
+    Some(Entry { intent, revision: generation, rule, manifest: None })
 }
 
 impl Web {

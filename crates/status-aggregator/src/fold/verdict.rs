@@ -60,7 +60,19 @@ impl Verdicts {
             let keys = items.filter(|item| item.role != Role::Ensured).map(|item| &item.key).chain([id]);
             copies.extend(keys.filter_map(|key| copies::judge(view, id, cluster, key)));
         }
-        Self::of_copies(scheduled(workload), id, &copies)
+        let mut verdicts = Self::of_copies(scheduled(workload), id, &copies);
+        verdicts.mind_rollback(workload);
+        verdicts
+    }
+
+    /// Healthy copies of an earlier revision are not what was asked for, and a pipeline that waits must not pass.
+    pub fn mind_rollback(&mut self, workload: &Workload) {
+        if let Some(act) = workload.history.rolled_back.as_ref().filter(|_| self.ready.holds()) {
+            let (number, why) = (workload.history.current, if act.note.is_empty() { "" } else { ": " });
+            let message =
+                format!("it runs revision {number} until the next edit, rolled back by {}{why}{}", act.by, act.note);
+            self.ready = Verdict::no("RolledBack", message);
+        }
     }
 
     pub fn of_copies(scheduled: Verdict, main: &WorkloadId, copies: &[Copy<'_>]) -> Self {
@@ -70,8 +82,12 @@ impl Verdicts {
             None if targets().next().is_none() && !scheduled.holds() => scheduled.clone(),
             None => Verdict::yes("Applied", ""),
         };
-        let stale = targets().filter(|copy| copy.status().stale_status).map(|copy| copy.cluster).take(NAMED).join(", ");
-        let ready = match worst(main, targets().filter(|copy| copy.phase != Phase::Ready)) {
+        let stale = targets()
+            .filter(|copy| !copy.silent && copy.observed.is_some_and(|seen| seen.stale_status))
+            .map(|copy| copy.cluster)
+            .take(NAMED)
+            .join(", ");
+        let ready = match worst(main, targets().filter(|copy| !copy.is_ready())) {
             // Copies that no placement holds any more still run, and are still repaired.
             _ if !scheduled.holds() && (scheduled.reason != "NoPlacement" || copies.is_empty()) => scheduled.clone(),
             Some(verdict) => verdict,
@@ -104,7 +120,7 @@ fn worst<'a>(main: &WorkloadId, copies: impl Iterator<Item = &'a Copy<'a>>) -> O
     })
 }
 
-fn scheduled(workload: &Workload) -> Verdict {
+pub fn scheduled(workload: &Workload) -> Verdict {
     let (claim, decision) = (&workload.claim, &workload.decision);
     if claim.released {
         return Verdict::no("NoPlacement", format!("no placement holds it since {} let it go", claim.placement));
