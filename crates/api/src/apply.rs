@@ -29,6 +29,7 @@ impl Api {
     ) -> Result<v1::ApplyResponse, Status> {
         let drafts = self.admit(request).await?;
         let keys = drafts.iter().map(|(draft, ..)| draft.key.clone()).collect_vec();
+        let mut misfits = self.misfit_stages(drafts.iter().map(|(draft, ..)| draft).collect()).await?;
         let operated = self.sweep_before(&keys).await?;
         let mut transaction = self.store.begin().await?;
         transaction.put_contents(drafts.iter().map(|(draft, ..)| draft.stored()).collect_vec()).await?;
@@ -49,6 +50,8 @@ impl Api {
                     (Outcome::Unchanged, old.generation)
                 }
                 _ => {
+                    let misfit = misfits.remove(&draft.key);
+                    faults.extend(misfit.map(|fault| Fault { file: Some(file), line: Some(line), ..fault }));
                     let new = draft.record(old, Source::Api, None, &caller.name);
                     let applied = (if old.is_some() { Outcome::Configured } else { Outcome::Created }, new.generation);
                     rows.push((draft.key.clone(), Some(new)));

@@ -14,6 +14,7 @@ mod operations;
 mod public;
 mod read;
 mod record;
+mod stages;
 mod wait;
 mod watch;
 

@@ -61,21 +61,23 @@ impl Api {
     /// still look ready just after a rollback, or an edit of its placement, its override or a dependency.
     async fn settle(&self, waiting: &mut String) -> Result<(), Status> {
         *waiting = "the scheduler to take in the latest changes".into();
-        let intent = self.until_planned().await?;
+        let (intent, operations) = self.until_planned().await?;
         *waiting = "the status-aggregator to take in the latest changes".into();
         let workloads = self.store.head::<Workloads>().await?;
-        self.until_reached(LeaseKind::Aggregator, |reached| reached.intent >= intent && reached.workloads >= workloads)
-            .await
+        self.until_reached(LeaseKind::Aggregator, |reached| {
+            reached.intent >= intent && reached.operations >= operations && reached.workloads >= workloads
+        })
+        .await
     }
 
-    /// Returns once the workloads reflect all the intent and operations that are stored now, with the intent's head.
-    pub(crate) async fn until_planned(&self) -> Result<Revision, Status> {
+    /// Returns once the workloads reflect all the intent and operations that are stored now, with the two heads.
+    pub(crate) async fn until_planned(&self) -> Result<(Revision, Revision), Status> {
         let (intent, operations) = tokio::try_join!(self.store.head::<Intents>(), self.store.head::<Operated>())?;
         self.until_reached(LeaseKind::Scheduler, |reached| {
             reached.intent >= intent && reached.operations >= operations
         })
         .await?;
-        Ok(intent)
+        Ok((intent, operations))
     }
 
     async fn until_reached(&self, service: LeaseKind, enough: impl Fn(Progress) -> bool) -> Result<(), Status> {

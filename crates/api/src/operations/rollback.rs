@@ -1,6 +1,6 @@
 //! Rollback.
 
-use berth_model::{Act, History, Rollback, Scope, rules::RolloutMode};
+use berth_model::{Act, History, Rollback, Scope, Workload, rules::RolloutMode};
 use berth_proto::{key_of, v1};
 use itertools::Itertools;
 use tonic::Status;
@@ -19,12 +19,14 @@ impl Api {
                 _ => destination(&workload.history, request.to),
             };
             let steps = steps.map_err(|cause| Status::failed_precondition(format!("{id}: {cause}")))?;
-            wanted.insert(Scope::Workload(id), (steps, workload.history.current));
+            wanted.insert(Scope::Workload(id), (steps, workload));
         }
         self.amend(wanted.keys().cloned().collect_vec(), |scope, operations| {
-            let ((from, to), current) = wanted[scope];
-            if to != current && operations.rollback.as_ref().is_none_or(|old| (old.from, old.to) != (from, to)) {
-                operations.rollback = Some(Rollback { to, from, act: act.clone() });
+            let ((from, to), Workload { history, .. }) = (wanted[scope].0, &*wanted[scope].1);
+            if to != history.current {
+                // One that is dated before the revision counts as an earlier workload's, and clocks differ.
+                let at = history.revisions.last().map_or(act.at, |latest| latest.act.at.max(act.at));
+                operations.rollback = Some(Rollback { to, from, act: Act { at, ..act.clone() } });
             }
             Ok(format!("to revision {to}"))
         })
