@@ -185,3 +185,17 @@ fn an_invalid_rule_from_the_hub_is_refused_with_its_identity() {
     assert_eq!(admit_from_hub(rule).unwrap_err().object.unwrap().key.name, "p");
     assert!(admit_from_hub(json!([])).unwrap_err().object.is_none());
 }
+
+#[test]
+fn every_example_is_admitted() {
+    let paths = |folder: &std::path::Path| folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let examples = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples");
+    let files = paths(&examples).filter(|path| path.is_dir()).flat_map(|folder| paths(&folder));
+    let files: Vec<_> = files.filter(|path| path.extension().is_some_and(|it| it == "yaml")).collect();
+    assert!(!files.is_empty());
+    for path in files {
+        for admitted in admit_in(&std::fs::read_to_string(&path).unwrap(), Namespace::Unspecified) {
+            assert!(admitted.is_ok(), "{}: {admitted:?}", path.display());
+        }
+    }
+}

@@ -163,6 +163,7 @@ impl Spec for PropagationPolicy {
                 Some(ConflictResolution::Overwrite) => Existing::Adopt,
                 Some(ConflictResolution::Abort) | None => Existing::Refuse,
             },
+            co_own: true,
             rollout: Rollout { mode: RolloutMode::AtOnce, ..Rollout::default() },
             status: StatusMode::Sum,
             ..self.placement.unwrap_or_default().translate(&at.at("placement"))

@@ -39,6 +39,9 @@ impl Spec for ClusterSpec {
     fn translate(self, at: &Field, source: &Source) -> Rule {
         checks::subdomain(&source.root.at("metadata.name"), &source.key.name);
         checks::taints(at, &self.taints);
+        for (at, window) in at.each("windows", &self.windows) {
+            window.check().unwrap_or_else(|fault| at.adopt(fault));
+        }
         for name in self.properties.keys() {
             checks::label_key(&at.at("properties").key(name), name);
         }

@@ -30,8 +30,8 @@ fn sample(kind: &str) -> Value {
 
 #[test]
 fn a_bare_policy_copies_to_every_cluster_with_karmadas_defaults() {
-    let expected =
-        "{select: [{apiVersion: apps/v1, kind: Deployment}], dependencies: None, clusters: [{}], rollout: {mode: AtOnce}, status: Sum,
+    let expected = "{select: [{apiVersion: apps/v1, kind: Deployment}], dependencies: None, clusters: [{}],
+        coOwn: true, rollout: {mode: AtOnce}, status: Sum,
         omit: [{kind: Job, path: /spec/ttlSecondsAfterFinished}], pick: {rank: [Held, Room, Name]}}";
     assert_eq!(placement(""), yaml(expected));
 }
@@ -48,7 +48,8 @@ fn every_field_of_a_full_policy_reaches_the_native_one() {
         pick: {min: 1, max: 3, spread: [{by: region, minGroups: 2, maxGroups: 2}], rank: [Held, Room, Name]},
         failover: {onTaint: true, unhealthySeconds: 300, clusterMove: {order: MakeFirst},
                    unhealthyMove: {order: BreakFirst}, carryState: [{path: /id, label: id}]},
-        suspend: {clusters: [b]}, existing: Adopt, rollout: {mode: AtOnce}, status: Sum}";
+        suspend: {clusters: [b]}, existing: Adopt,
+        coOwn: true, rollout: {mode: AtOnce}, status: Sum}";
     assert_eq!(sample("PropagationPolicy"), yaml(expected));
 }
 

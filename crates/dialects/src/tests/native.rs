@@ -165,6 +165,19 @@ fn the_small_kinds_are_checked_too() {
 }
 
 #[test]
+fn a_window_that_never_opens_or_cannot_be_read_is_refused() {
+    let (key, manifest) = object(
+        "Cluster",
+        yaml(
+            "windows: [{start: '22:00', end: '02:00', days: [Sat], timeZone: Europe/Berlin}, {start: '01:00', end: '02:00', days: []},
+                       {start: '25:00', end: '02:00'}, {start: '01:00', end: '02:00', timeZone: Mars/Olympus}]",
+        ),
+    );
+    let fields: Vec<_> = translate(&key, &manifest).unwrap_err().into_iter().map(|fault| fault.field).collect();
+    assert_eq!(fields, ["spec.windows[1].days", "spec.windows[2].start", "spec.windows[3].timeZone"]);
+}
+
+#[test]
 fn a_cluster_brings_its_labels_and_other_controllers_conditions() {
     let (mut key, mut manifest) = object("Cluster", json!(null));
     manifest["metadata"]["labels"] = json!({"env": "prod"});
