@@ -1,14 +1,13 @@
 //! Connecting to a Berth service over TLS, with a token.
 
-use std::time::Duration;
-
 use tonic::{
     Request, Status,
     metadata::AsciiMetadataValue,
     service::{Interceptor, interceptor::InterceptedService},
-    transport::{Certificate, ClientTlsConfig, Endpoint},
+    transport::{Certificate, ClientTlsConfig, Uri},
 };
 
+use crate::replicas::{self, Replicas};
 use crate::v1::{
     berth_client::BerthClient, mirror_client::MirrorClient, operator_client::OperatorClient,
     scheduler_client::SchedulerClient, status_aggregator_client::StatusAggregatorClient,
@@ -17,7 +16,7 @@ use crate::v1::{
 /// The largest message: a full Apply, with room for its framing.
 pub const MESSAGE_LIMIT: usize = 260 << 20;
 
-pub type Channel = InterceptedService<tonic::transport::Channel, Bearer>;
+pub type Channel = InterceptedService<Replicas, Bearer>;
 
 /// A client of the public API.
 pub type Client = BerthClient<Channel>;
@@ -47,25 +46,20 @@ impl Interceptor for Bearer {
 pub struct Connection(Channel);
 
 impl Connection {
-    /// `ca` is PEM. Must be called inside a Tokio runtime.
-    pub fn new(url: &str, ca: &[u8], token: &str) -> Result<Self, ConnectError> {
-        let endpoint = Endpoint::from_shared(url.to_owned())
-            .ok()
-            .filter(|endpoint| endpoint.uri().scheme_str() == Some("https"))
-            .ok_or_else(|| ConnectError::Url(url.to_owned()))?
-            .tls_config(
-                ClientTlsConfig::new().ca_certificate(Certificate::from_pem(ca)).timeout(Duration::from_secs(5)),
-            )
-            .map_err(ConnectError::Tls)?
-            .connect_timeout(Duration::from_secs(5))
-            // Without pings a black-holed stream would look like a quiet one for ever.
-            .http2_keep_alive_interval(Duration::from_secs(10))
-            .keep_alive_timeout(Duration::from_secs(10))
-            .http2_adaptive_window(true);
+    /// Calls are spread over every address of `urls`, which is one URL or several with commas between. `ca` is PEM.
+    /// Must be called inside a Tokio runtime.
+    pub fn new(urls: &str, ca: &[u8], token: &str) -> Result<Self, ConnectError> {
+        let tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(ca));
+        let checked = |text: &str| {
+            let url = text.trim().parse::<Uri>().ok().filter(|url| url.scheme_str() == Some("https"));
+            let url = url.ok_or_else(|| ConnectError::Url(text.to_owned()))?;
+            replicas::endpoint(url.clone(), &url, &tls).map(|_| url).map_err(ConnectError::Tls)
+        };
+        let urls = urls.split(',').map(checked).collect::<Result<_, _>>()?;
         let mut header: AsciiMetadataValue =
             format!("Bearer {}", token.trim()).parse().map_err(|_| ConnectError::Token)?;
         header.set_sensitive(true);
-        Ok(Self(InterceptedService::new(endpoint.connect_lazy(), Bearer(header))))
+        Ok(Self(InterceptedService::new(Replicas::find(urls, tls), Bearer(header))))
     }
 
     pub fn berth(&self) -> Client {

@@ -1,0 +1,147 @@
+//! Finding a service's replicas through DNS, and spreading calls over those that answer.
+
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use tokio::{sync::watch, time::timeout};
+use tonic::{
+    Status,
+    body::Body,
+    transport::{Channel, ClientTlsConfig, Endpoint, Uri},
+};
+use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
+use tower::{Service, ServiceExt};
+
+const LOOK_AGAIN: Duration = Duration::from_secs(1);
+const ANSWER_WITHIN: Duration = Duration::from_secs(2);
+
+/// From worst to best.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Standing {
+    Down,
+    Unasked,
+    Starting,
+    Serving,
+}
+
+type Found = BTreeMap<SocketAddr, (Standing, Channel)>;
+
+/// Sends each call to the next of the replicas that stand best.
+#[derive(Clone)]
+pub struct Replicas {
+    /// `None` until there is a choice worth making.
+    found: watch::Receiver<Option<Found>>,
+    turn: Arc<AtomicUsize>,
+}
+
+/// Applies the settings of every connection.
+pub fn endpoint(address: Uri, origin: &Uri, tls: &ClientTlsConfig) -> Result<Endpoint, tonic::transport::Error> {
+    let tls = tls.clone().domain_name(host(origin)).timeout(Duration::from_secs(5));
+    let endpoint = Endpoint::from(address).origin(origin.clone()).tls_config(tls)?.connect_timeout(Duration::from_secs(5));
+    // Without pings a black-holed stream would look like a quiet one for ever.
+    Ok(endpoint.http2_keep_alive_interval(Duration::from_secs(4)).keep_alive_timeout(Duration::from_secs(6)).http2_adaptive_window(true))
+}
+
+fn host(url: &Uri) -> &str {
+    url.host().unwrap_or_default().trim_matches(['[', ']'])
+}
+
+impl Replicas {
+    /// Follows the addresses of `urls` for as long as a clone of this lives.
+    pub fn find(urls: Vec<Uri>, tls: ClientTlsConfig) -> Self {
+        let (publish, found) = watch::channel(None);
+        tokio::spawn(async move {
+            let mut found = Found::new();
+            let follow = async {
+                loop {
+                    resolve(&urls, &tls, &mut found).await;
+                    ask(&mut found, &publish).await;
+                    tokio::time::sleep(LOOK_AGAIN).await;
+                }
+            };
+            tokio::select! {
+                () = publish.closed() => {}
+                _ = follow => {}
+            }
+        });
+        Self { found, turn: Arc::default() }
+    }
+
+    async fn choose(mut self) -> Option<Channel> {
+        let found = self.found.wait_for(Option::is_some).await.ok()?;
+        let replicas = found.as_ref()?.values();
+        let best = replicas.clone().map(|(standing, _)| *standing).max()?;
+        let best: Vec<_> = replicas.filter(|(standing, _)| *standing == best).collect();
+        Some(best[self.turn.fetch_add(1, Ordering::Relaxed) % best.len()].1.clone())
+    }
+}
+
+/// A failed look-up is not an empty one: the addresses then stay as they were.
+async fn resolve(urls: &[Uri], tls: &ClientTlsConfig, found: &mut Found) {
+    let (mut listed, mut whole) = (Vec::new(), true);
+    for url in urls {
+        let addresses = tokio::net::lookup_host((host(url), url.port_u16().unwrap_or(443))).await;
+        whole &= addresses.is_ok();
+        for address in addresses.into_iter().flatten() {
+            listed.push(address);
+            if let Entry::Vacant(entry) = found.entry(address)
+                && let Some(endpoint) = format!("https://{address}").parse().ok().and_then(|at| endpoint(at, url, tls).ok())
+            {
+                entry.insert((Standing::Unasked, endpoint.connect_lazy()));
+            }
+        }
+    }
+    found.retain(|address, _| !whole || listed.contains(address));
+}
+
+/// Publishes each answer as it comes, so that one silent replica does not delay the use of the others.
+async fn ask(found: &mut Found, publish: &watch::Sender<Option<Found>>) {
+    let check = |(&address, (_, channel)): (&SocketAddr, &(Standing, Channel))| {
+        let mut client = HealthClient::new(channel.clone());
+        async move {
+            let standing = match timeout(ANSWER_WITHIN, client.check(HealthCheckRequest::default())).await {
+                Ok(Ok(answer)) if answer.get_ref().status() == ServingStatus::Serving => Standing::Serving,
+                Ok(Ok(_)) => Standing::Starting,
+                _ => Standing::Down,
+            };
+            (address, standing)
+        }
+    };
+    // With one address there is nothing to choose, and its own error says more than a check could.
+    let mut answers: FuturesUnordered<_> = found.iter().filter(|_| found.len() > 1).map(check).collect();
+    while let Some((address, standing)) = answers.next().await {
+        found.entry(address).and_modify(|(old, _)| *old = standing);
+        if standing == Standing::Serving || publish.borrow().is_some() {
+            publish.send_replace(Some(found.clone()));
+        }
+    }
+    publish.send_replace(Some(found.clone()));
+}
+
+impl Service<http::Request<Body>> for Replicas {
+    type Response = http::Response<Body>;
+    type Error = tower::BoxError;
+    type Future = BoxFuture<'static, Result<Self::Response, Self::Error>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: http::Request<Body>) -> Self::Future {
+        let replicas = self.clone();
+        async move {
+            let channel = replicas.choose().await.ok_or_else(|| Status::unavailable("its name has no address"))?;
+            Ok(channel.oneshot(request).await?)
+        }
+        .boxed()
+    }
+}
