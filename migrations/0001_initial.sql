@@ -26,6 +26,47 @@ BEGIN
 END
 $$;
 
+-- Each feed's head when an epoch began. `identity` changes when Postgres starts and when the tables are made again.
+CREATE TABLE epochs (
+    started bigint NOT NULL,
+    identity text NOT NULL,
+    feed text NOT NULL,
+    head bigint NOT NULL,
+    PRIMARY KEY (started, feed)
+);
+
+-- Every read and write of a feed checks this, since a connection may outlive an epoch.
+CREATE FUNCTION database_identity() RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT extract(epoch FROM pg_postmaster_start_time()) || ' ' || tableoid FROM feeds LIMIT 1
+$$;
+
+-- Whether nothing has happened to the database since the latest epoch began.
+CREATE FUNCTION epoch_is_current() RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT coalesce((SELECT identity FROM epochs ORDER BY started DESC LIMIT 1) = database_identity(), false)
+$$;
+
+-- The latest epochs, after beginning a new one if that is due.
+CREATE FUNCTION current_epochs() RETURNS SETOF epochs LANGUAGE plpgsql AS $$
+DECLARE
+    begun bigint;
+BEGIN
+    IF NOT epoch_is_current() THEN
+        PERFORM FROM feeds ORDER BY name FOR UPDATE;
+        IF NOT epoch_is_current() THEN
+            begun := greatest(
+                (extract(epoch FROM clock_timestamp()) * 1e6)::bigint,
+                (SELECT max(head) + 1 FROM feeds), (SELECT max(started) + 1 FROM epochs));
+            INSERT INTO epochs SELECT begun, database_identity(), name, head FROM feeds;
+            -- No later revision may fall in the span that was lost, whatever the clock does.
+            UPDATE feeds SET head = begun;
+            DELETE FROM epochs
+            WHERE started < (SELECT DISTINCT started FROM epochs ORDER BY started DESC OFFSET 99 LIMIT 1);
+        END IF;
+    END IF;
+    RETURN QUERY SELECT * FROM epochs ORDER BY started;
+END
+$$;
+
 -- An object's key is group/Kind/namespace/name.
 CREATE INDEX intent_namespace ON intent (split_part(key, '/', 3));
 

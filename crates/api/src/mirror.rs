@@ -53,8 +53,13 @@ impl Mirror for Api {
 
 async fn send_statuses(store: Store, outlet: Outlet<v1::StatusesResponse>) -> Result<(), Status> {
     let (mut follower, mut synced) = (store.follow::<Statuses>(None), false);
+    let mut new_epoch = std::pin::pin!(store.next_epoch());
     loop {
-        follower.changed().await;
+        tokio::select! {
+            () = follower.changed() => {}
+            // The bridge then attaches again, and so submits whatever the database has lost.
+            () = &mut new_epoch => return Err(berth_store::Error::NewEpoch.into()),
+        }
         let Some(changes) = follower.read().await? else { continue };
         if changes.snapshot && synced {
             return Err(Status::unavailable("the stream fell too far behind"));

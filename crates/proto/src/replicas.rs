@@ -46,9 +46,13 @@ pub struct Replicas {
 /// Applies the settings of every connection.
 pub fn endpoint(address: Uri, origin: &Uri, tls: &ClientTlsConfig) -> Result<Endpoint, tonic::transport::Error> {
     let tls = tls.clone().domain_name(host(origin)).timeout(Duration::from_secs(5));
-    let endpoint = Endpoint::from(address).origin(origin.clone()).tls_config(tls)?.connect_timeout(Duration::from_secs(5));
+    let endpoint =
+        Endpoint::from(address).origin(origin.clone()).tls_config(tls)?.connect_timeout(Duration::from_secs(5));
     // Without pings a black-holed stream would look like a quiet one for ever.
-    Ok(endpoint.http2_keep_alive_interval(Duration::from_secs(4)).keep_alive_timeout(Duration::from_secs(6)).http2_adaptive_window(true))
+    Ok(endpoint
+        .http2_keep_alive_interval(Duration::from_secs(4))
+        .keep_alive_timeout(Duration::from_secs(6))
+        .http2_adaptive_window(true))
 }
 
 fn host(url: &Uri) -> &str {
@@ -94,7 +98,8 @@ async fn resolve(urls: &[Uri], tls: &ClientTlsConfig, found: &mut Found) {
         for address in addresses.into_iter().flatten() {
             listed.push(address);
             if let Entry::Vacant(entry) = found.entry(address)
-                && let Some(endpoint) = format!("https://{address}").parse().ok().and_then(|at| endpoint(at, url, tls).ok())
+                && let Some(endpoint) =
+                    format!("https://{address}").parse().ok().and_then(|at| endpoint(at, url, tls).ok())
             {
                 entry.insert((Standing::Unasked, endpoint.connect_lazy()));
             }

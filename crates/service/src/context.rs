@@ -1,6 +1,11 @@
 //! Starting and stopping a service.
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    net::SocketAddr,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use anyhow::{Context as _, Result, bail};
 use berth_proto::{Connection, v1};
@@ -35,6 +40,7 @@ pub struct Context {
     pub holder: v1::Holder,
     credentials_dir: Arc<PathBuf>,
     ready: watch::Sender<bool>,
+    failure: Arc<OnceLock<&'static str>>,
 }
 
 impl Context {
@@ -44,11 +50,18 @@ impl Context {
             holder: v1::Holder { name, instance: credentials::random_hex::<8>()? },
             credentials_dir: Arc::new(credentials_dir),
             ready: watch::Sender::new(false),
+            failure: Arc::default(),
         })
     }
 
     pub fn set_ready(&self, ready: bool) {
         self.ready.send_if_modified(|old| std::mem::replace(old, ready) != ready);
+    }
+
+    /// Stops the service with an error, for its supervisor to start it again.
+    pub fn fail(&self, cause: &'static str) {
+        self.failure.get_or_init(|| cause);
+        self.shutdown.cancel();
     }
 
     pub(crate) fn readiness(&self) -> watch::Receiver<bool> {
@@ -100,6 +113,7 @@ where
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
+            () = context.shutdown.cancelled() => {}
         }
         context.set_ready(false);
         context.shutdown.cancel();
@@ -108,6 +122,9 @@ where
     tokio::select! {
         outcome = service(context.clone()) => outcome?,
         () = stop => bail!("{name} did not stop within {STOP_WITHIN:?}"),
+    }
+    if let Some(cause) = context.failure.get() {
+        bail!(*cause);
     }
     tracing::info!(service = name, "stopped");
     Ok(())

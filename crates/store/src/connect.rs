@@ -57,18 +57,33 @@ impl Database {
         if prepared.transpose()?.is_none() {
             return Ok(None);
         }
+        let wake = Arc::new(Wake::default());
+        let checker = wake.clone();
         let pool = PgPoolOptions::new()
             .max_connections(8)
             .acquire_timeout(Duration::from_secs(8))
             .idle_timeout(Duration::from_secs(30))
-            .after_connect(|connection, _| Box::pin(async move { connection.execute(SESSION).await.map(drop) }))
+            .after_connect(move |connection, _| {
+                let wake = checker.clone();
+                Box::pin(async move {
+                    connection.execute(SESSION).await?;
+                    wake.epochs.check(connection).await
+                })
+            })
             // A connection that worked a moment ago is not worth a round trip to test.
             .test_before_acquire(false)
             .before_acquire(|connection, used| {
                 Box::pin(async move { Ok(used.idle_for.as_millis() < 500 || connection.ping().await.is_ok()) })
             })
             .connect_lazy_with(options.clone());
-        let store = Store { pool, seal: Arc::new(seal), wake: Arc::default() };
+        let store = Store { pool, seal: Arc::new(seal), wake: wake.clone() };
+        context.spawn({
+            let context = context.clone();
+            async move {
+                wake.epochs.outlived().await;
+                context.fail("the database has been restored to an earlier time, so this process must start afresh");
+            }
+        });
         context.spawn(store.wake.clone().listen(options));
         context.spawn(store.clone().announce());
         Ok(Some(store))

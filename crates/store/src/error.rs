@@ -8,6 +8,8 @@ pub enum Error {
     Down,
     #[error("Postgres: {0}")]
     Postgres(#[from] sqlx::Error),
+    #[error("Postgres has just been restarted or restored")]
+    NewEpoch,
     #[error("the lease has passed to another process")]
     Fenced,
     #[error("{0} in Postgres cannot be read")]
@@ -21,7 +23,7 @@ impl Error {
         let permanent = |code: &str| ["22", "23", "42", "54"].iter().any(|class| code.starts_with(class));
         match self {
             Self::Postgres(sqlx::Error::Database(error)) => !error.code().is_some_and(|code| permanent(&code)),
-            Self::Down | Self::Postgres(_) => true,
+            Self::Down | Self::NewEpoch | Self::Postgres(_) => true,
             Self::Fenced | Self::Unreadable(_) => false,
         }
     }

@@ -80,11 +80,12 @@ impl Store {
         let sql = format!(
             "SELECT t.key, t.revision, t.value, f.head, f.horizon FROM feeds f LEFT JOIN {0} t \
              ON t.revision > $1 AND CASE WHEN $1 = 0 THEN t.value IS NOT NULL ELSE $1 >= f.horizon END \
-             WHERE f.name = '{0}'",
+             WHERE f.name = '{0}' AND (SELECT database_identity()) = $2",
             F::TABLE
         );
         let mut connection = self.connection().await?;
-        let mut found = sqlx::query(AssertSqlSafe(sql)).bind(cursor).fetch(&mut *connection);
+        let mut found =
+            sqlx::query(AssertSqlSafe(sql)).bind(cursor).bind(self.wake.epochs.identity()).fetch(&mut *connection);
         let mut changes = Changes { rows: Vec::new(), head: 0, snapshot: cursor == 0 };
         let mut horizon: Revision = 0;
         while let Some(row) = found.try_next().await? {
@@ -93,7 +94,13 @@ impl Store {
                 changes.rows.push(self.decode(&row)?);
             }
         }
-        Ok((cursor == 0 || (horizon..=changes.head).contains(&cursor)).then_some(changes))
+        if changes.head == 0 {
+            return Err(Error::NewEpoch);
+        }
+        self.wake.epochs.saw(F::TABLE, changes.head);
+        let known =
+            (horizon..=changes.head).contains(&cursor) && !self.lost::<F>().iter().any(|span| span.contains(&cursor));
+        Ok((cursor == 0 || known).then_some(changes))
     }
 
     /// The rows that exist of these keys, in any order.

@@ -4,6 +4,7 @@ mod brake;
 mod cache;
 mod connect;
 mod contents;
+mod epoch;
 mod error;
 mod feed;
 pub mod feeds;

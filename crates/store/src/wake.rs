@@ -11,7 +11,7 @@ use tokio::{
     time::{Instant, timeout, timeout_at},
 };
 
-use crate::Store;
+use crate::{Store, epoch::Epochs};
 
 const CHANNEL: &str = "berth";
 /// Covers a notification that was lost.
@@ -22,6 +22,7 @@ const SILENCE: Duration = Duration::from_secs(8);
 pub(crate) struct Wake {
     heads: Mutex<HashMap<String, watch::Sender<Revision>>>,
     up: watch::Sender<bool>,
+    pub epochs: Epochs,
     unannounced: Mutex<HashMap<&'static str, Revision>>,
     committed: Notify,
 }
@@ -31,6 +32,7 @@ impl Default for Wake {
         Self {
             heads: Mutex::default(),
             up: watch::Sender::new(true),
+            epochs: Epochs::default(),
             unannounced: Mutex::default(),
             committed: Notify::new(),
         }
@@ -50,6 +52,7 @@ impl Wake {
     }
 
     pub fn committed(&self, feed: &'static str, revision: Revision) {
+        self.epochs.saw(feed, revision);
         self.hint(feed, revision);
         self.unannounced.lock().entry(feed).and_modify(|head| *head = revision.max(*head)).or_insert(revision);
         self.committed.notify_one();
@@ -84,9 +87,12 @@ impl Wake {
         listener.eager_reconnect(false);
         timeout(SILENCE, listener.listen(CHANNEL)).await??;
         loop {
-            let heads =
-                sqlx::query_as::<_, (String, Revision)>("SELECT name, head FROM feeds").fetch_all(&mut listener);
-            let heads = timeout(SILENCE, heads).await??;
+            let poll = async {
+                let connection = sqlx::Acquire::acquire(&mut listener).await?;
+                self.epochs.check(connection).await?;
+                sqlx::query_as::<_, (String, Revision)>("SELECT name, head FROM feeds").fetch_all(connection).await
+            };
+            let heads = timeout(SILENCE, poll).await??;
             if self.up.send_if_modified(|up| !std::mem::replace(up, true)) {
                 tracing::info!("Postgres is back");
             }

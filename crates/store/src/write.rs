@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use berth_model::{ObjectKey, Revision};
 use sqlx::{AssertSqlSafe, PgConnection, Postgres};
 
-use crate::{Feed, FeedKey, Result, Row, Store, feeds::Intents};
+use crate::{Error, Feed, FeedKey, Result, Row, Store, feeds::Intents};
 
 /// Rolled back when dropped.
 pub struct Transaction {
@@ -33,11 +33,13 @@ impl Transaction {
         // Following the clock makes revisions rise across a restore of an older database.
         let (previous, revision) = sqlx::query_as(
             "SELECT head, greatest(head + 1, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint) \
-             FROM feeds WHERE name = $1 FOR UPDATE",
+             FROM feeds WHERE name = $1 AND database_identity() = $2 FOR UPDATE",
         )
         .bind(F::TABLE)
-        .fetch_one(&mut *self.inner)
-        .await?;
+        .bind(self.store.wake.epochs.identity())
+        .fetch_optional(&mut *self.inner)
+        .await?
+        .ok_or(Error::NewEpoch)?;
         Ok(Writer { transaction: self, previous, revision, feed: PhantomData })
     }
 

@@ -47,9 +47,9 @@ fn holder(name: &str, instance: &str) -> v1::Holder {
 #[tokio::test]
 async fn services_that_start_together_migrate_once_and_another_key_is_refused() {
     let (postgres, dir) = (Postgres::start().await.unwrap(), tempfile::tempdir().unwrap());
-    for opened in join_all((0..6).map(|_| open(&postgres, &dir))).await {
-        assert_eq!(opened.unwrap().head::<Intents>().await.unwrap(), 1);
-    }
+    let stores = join_all((0..6).map(|_| open(&postgres, &dir))).await;
+    let heads = join_all(stores.iter().map(|store| store.as_ref().unwrap().head::<Intents>())).await;
+    assert!(heads.iter().all(|head| head.as_ref().unwrap() == heads[0].as_ref().unwrap()));
     let error = open(&postgres, &tempfile::tempdir().unwrap()).await.err().unwrap();
     assert!(error.to_string().contains("another key"), "{error}");
 }
@@ -155,4 +155,33 @@ async fn secrets_and_credentials_read_back_but_are_not_in_the_tables() {
         "SELECT encode(body, 'escape') FROM contents UNION ALL SELECT encode(value, 'escape') FROM credentials";
     let stored = rig.postgres.sql(stored).await.unwrap();
     assert!(stored.len() > 100 && !stored.contains("planted"), "{stored}");
+}
+
+#[tokio::test]
+async fn a_restart_loses_nothing_and_a_restore_stops_whoever_saw_the_lost_time() {
+    let rig = rig().await;
+    let kept = write(&rig.store, "kept", Some(1)).await;
+    let restarted = rig.store.next_epoch();
+    rig.postgres.stop().await;
+    rig.postgres.start_again().await.unwrap();
+    restarted.await;
+    rig.store.until_up(true).await;
+    let backup = write(&rig.store, "saved", Some(1)).await;
+    assert_eq!(rig.store.changes::<Intents>(kept).await.unwrap().unwrap().rows.len(), 1);
+
+    let lost = write(&rig.store, "lost", Some(1)).await;
+    // What restoring a dump over the live tables does, in one transaction.
+    let restore = format!(
+        "CREATE TABLE restored (LIKE feeds INCLUDING ALL); INSERT INTO restored SELECT * FROM feeds; DROP TABLE feeds; \
+         ALTER TABLE restored RENAME TO feeds; UPDATE feeds SET head = {backup} WHERE name = 'intent'; \
+         DELETE FROM intent WHERE revision > {backup}"
+    );
+    rig.postgres.sql(&restore).await.unwrap();
+    assert!(rig.store.changes::<Intents>(0).await.is_err());
+    rig.store.until_up(false).await;
+
+    let fresh = open(&rig.postgres, &rig.dir).await.unwrap();
+    assert!(write(&fresh, "new", Some(1)).await > lost);
+    assert!(fresh.changes::<Intents>(lost).await.unwrap().is_none());
+    assert_eq!(fresh.changes::<Intents>(backup).await.unwrap().unwrap().rows.len(), 1);
 }

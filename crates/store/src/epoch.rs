@@ -1,0 +1,80 @@
+//! Noticing that the database may have gone back in time.
+//!
+//! Nothing inside a restored database says that it was restored. So every start of Postgres, and every recreation of
+//! the tables, begins a new epoch, and notes each feed's head. Revisions follow the clock, so one that lies between that
+//! head and the start of the epoch is from a time that was lost. After a restart or a failover that lost nothing, no such
+//! revision exists anywhere, and nothing follows from the new epoch.
+
+use std::{collections::HashMap, ops::Range};
+
+use berth_model::Revision;
+use parking_lot::Mutex;
+use sqlx::PgConnection;
+use tokio::sync::watch;
+
+use crate::{Feed, Store};
+
+/// The spans that a feed may have lost, by the feed's name.
+type Spans = HashMap<String, Vec<Range<Revision>>>;
+
+#[derive(Default)]
+pub(crate) struct Epochs {
+    spans: watch::Sender<Spans>,
+    /// The database's identity in the epoch that was last checked.
+    identity: Mutex<String>,
+    /// The highest revision of each feed that this process has acted on.
+    seen: Mutex<HashMap<&'static str, Revision>>,
+    /// This process remembers what the database has lost, so it must not touch the database again.
+    outlived: watch::Sender<bool>,
+}
+
+impl Epochs {
+    pub fn saw(&self, feed: &'static str, revision: Revision) {
+        self.seen.lock().entry(feed).and_modify(|seen| *seen = revision.max(*seen)).or_insert(revision);
+    }
+
+    /// Begins a new epoch if one is due, and fails if this process has seen anything that was lost.
+    pub async fn check(&self, connection: &mut PgConnection) -> sqlx::Result<()> {
+        let rows = sqlx::query_as::<_, (String, Revision, Revision, String)>(
+            "SELECT feed, head, started, identity FROM current_epochs()",
+        );
+        let (mut spans, mut latest) = (Spans::new(), String::new());
+        for (feed, head, started, identity) in rows.fetch_all(connection).await? {
+            latest = identity;
+            spans.entry(feed).or_default().push(head + 1..started);
+        }
+        let lost = |(feed, seen): (&&str, &Revision)| {
+            spans.get(*feed).is_some_and(|spans| spans.iter().any(|span| span.contains(seen)))
+        };
+        if self.seen.lock().iter().any(lost) {
+            self.outlived.send_replace(true);
+        }
+        if *self.outlived.borrow() {
+            return Err(sqlx::Error::Protocol("the database has been restored to an earlier time".into()));
+        }
+        self.spans.send_if_modified(|old| std::mem::replace(old, spans.clone()) != spans);
+        *self.identity.lock() = latest;
+        Ok(())
+    }
+
+    pub fn identity(&self) -> String {
+        self.identity.lock().clone()
+    }
+
+    pub async fn outlived(&self) {
+        let _ = self.outlived.subscribe().wait_for(|&outlived| outlived).await;
+    }
+}
+
+impl Store {
+    /// The spans of a feed's revisions that were lost if they were ever used, oldest first.
+    pub fn lost<F: Feed>(&self) -> Vec<Range<Revision>> {
+        self.wake.epochs.spans.borrow().get(F::TABLE).cloned().unwrap_or_default()
+    }
+
+    /// Returns when a new epoch begins. What other processes were told to be stored may then be gone.
+    pub fn next_epoch(&self) -> impl Future<Output = ()> + use<> {
+        let mut spans = self.wake.epochs.spans.subscribe();
+        async move { drop(spans.changed().await) }
+    }
+}
