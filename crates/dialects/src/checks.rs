@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use berth_model::{
     LabelSelector, Labels, ObjectKey, Operator, Requirement, Resources,
-    rules::{ClusterSpec, ObjectSelector, Taint, WorkloadReference},
+    rules::{ClusterSpec, ObjectSelector, Taint, TaintEffect, Toleration, TolerationOperator, WorkloadReference},
     split_api_version,
 };
 use serde_json::json;
@@ -162,6 +162,24 @@ pub fn taints(at: &Field, taints: &[Taint]) {
         label_key(&at.at("key"), &taint.key);
         label_value(&at.at("value"), &taint.value);
         at.require(seen.insert((&taint.key, taint.effect)), "repeats the key and effect of an earlier taint");
+    }
+}
+
+/// The list in the field `tolerations`.
+pub fn tolerations(at: &Field, tolerations: &[Toleration]) {
+    for (at, toleration) in at.each("tolerations", tolerations) {
+        if toleration.key.is_empty() {
+            at.at("operator")
+                .require(toleration.operator == TolerationOperator::Exists, "must be Exists without a key");
+        } else {
+            label_key(&at.at("key"), &toleration.key);
+        }
+        if toleration.operator == TolerationOperator::Exists {
+            at.at("value").require(toleration.value.is_empty(), "the operator Exists takes no value");
+        }
+        if toleration.effect == Some(TaintEffect::NoSchedule) {
+            at.at("tolerationSeconds").require(toleration.toleration_seconds.is_none(), "is only for NoExecute");
+        }
     }
 }
 

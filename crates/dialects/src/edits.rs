@@ -8,7 +8,6 @@ use crate::registry;
 /// A string in a spec: its dotted path, and what it means when it is absent.
 pub(crate) type Text = (&'static str, &'static str);
 
-#[allow(dead_code)]
 pub(crate) enum EditRule {
     Fixed(Text),
     /// The field may not go from the first value to the second.

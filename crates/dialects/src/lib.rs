@@ -9,6 +9,7 @@ mod field;
 mod hints;
 mod karmada;
 mod kcp;
+mod kubefleet;
 mod native;
 mod registry;
 mod schema;

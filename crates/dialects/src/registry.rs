@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use crate::{RuleStatus, edits::EditRule, field::Field, karmada, kcp, native, schema};
+use crate::{RuleStatus, edits::EditRule, field::Field, karmada, kcp, kubefleet, native, schema};
 
-const DIALECTS: [Dialect; 3] = [native::DIALECT, karmada::DIALECT, kcp::DIALECT];
+const DIALECTS: [Dialect; 4] = [native::DIALECT, karmada::DIALECT, kubefleet::DIALECT, kcp::DIALECT];
 
 pub(crate) static ENTRIES: LazyLock<Vec<Entry>> =
     LazyLock::new(|| DIALECTS.iter().flat_map(|dialect| (dialect.entries)()).collect());
@@ -119,7 +119,6 @@ impl Entry {
         }
     }
 
-    #[allow(dead_code)]
     pub fn also_served(self, other_versions: &'static [&'static str]) -> Self {
         Self { other_versions, ..self }
     }

@@ -192,6 +192,9 @@ pub struct Node {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub taints: Vec<Taint>,
     pub allocatable: Resources,
+    /// What it has in all, with the part that is kept for its system.
+    #[serde(skip_serializing_if = "Resources::is_empty")]
+    pub capacity: Resources,
     /// The requests of its pods that Berth has not reserved room for.
     #[serde(skip_serializing_if = "Resources::is_empty")]
     pub foreign: Resources,
@@ -212,6 +215,6 @@ pub struct ClusterState {
     pub taints: Vec<Taint>,
     pub served: Arc<BTreeSet<SmolStr>>,
     pub nodes: Arc<Vec<Node>>,
-    /// What was measured: `node-count`, and `allocatable-` and `available-` `cpu`, `memory` and `pods`.
+    /// What was measured: `node-count`, and `total-`, `allocatable-` and `available-` `cpu`, `memory` and `pods`.
     pub properties: BTreeMap<SmolStr, Quantity>,
 }

@@ -62,6 +62,7 @@ struct Status {
     phase: SmolStr,
     conditions: Vec<Condition>,
     allocatable: Resources,
+    capacity: Resources,
 }
 
 #[derive(Default, Deserialize)]
@@ -207,6 +208,7 @@ fn node(Wire { metadata, spec, status }: Wire<NodeSpec, Status, NodeMetadata>) -
         labels: metadata.labels,
         taints: spec.taints.into_iter().filter_map(taint).collect(),
         allocatable: status.allocatable,
+        capacity: status.capacity,
         ..Default::default()
     });
     Slim(metadata.uid, node)

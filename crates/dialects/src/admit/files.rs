@@ -145,7 +145,7 @@ impl Scopes {
     }
 }
 
-fn admit(identity: Identity, manifest: Value) -> Result<Object, Vec<Fault>> {
+pub(super) fn admit(identity: Identity, manifest: Value) -> Result<Object, Vec<Fault>> {
     let mut faults = metadata::check(&identity.key, &manifest["metadata"]);
     let mut object = normalize(identity, manifest);
     let schema_faults = check_builtin(&object.key, &object.api_version, &mut object.manifest);

@@ -7,7 +7,7 @@ pub(crate) mod names;
 mod tests;
 
 use berth_kinds::{Kind, builtin_kind, drop_allocated, drop_nulls};
-use berth_model::{Fault, Object, manifest::check_size};
+use berth_model::{Fault, Object, ObjectKey, manifest::check_size};
 use serde_json::Value;
 
 pub use berth_model::manifest::File;
@@ -34,6 +34,15 @@ pub fn admit_from_hub(manifest: Value) -> Result<Object, Refused> {
             Err(Refused { object: Some(Box::new(object)), faults })
         }
     }
+}
+
+/// Admits a manifest that another holds. `settle` gives it its namespace, or says that it is to be passed over.
+pub(crate) fn wrapped(
+    manifest: Value,
+    settle: impl FnOnce(&mut ObjectKey) -> bool,
+) -> Result<Option<Object>, Vec<Fault>> {
+    let mut identity = Identity::of(&manifest).map_err(|fault| vec![fault])?;
+    settle(&mut identity.key).then(|| files::admit(identity, manifest)).transpose()
 }
 
 /// Leaves only what the user meant, so that equal intent has equal content.

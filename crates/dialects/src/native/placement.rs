@@ -3,8 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use berth_model::rules::{
-    Activation, ClusterSelector, Failover, Move, MoveOrder, Pick, PlacementSpec, Replicas, Rule, TaintEffect, Tier,
-    TolerationOperator, Unit,
+    Activation, ClusterSelector, Failover, Move, MoveOrder, Pick, PlacementSpec, Replicas, Rule, Tier, Unit,
 };
 use serde_json::{Value, json};
 
@@ -68,7 +67,7 @@ impl Spec for PlacementSpec {
         self.claim.shared = self.unit == Unit::Set;
         rollout::check(&at.at("rollout"), &self);
         groups(at, &self);
-        tolerations(at, &self);
+        checks::tolerations(at, &self.tolerations);
         peers(at, &self);
         pick(&at.at("pick"), &self.pick);
         if let Replicas::Weighted(weights) = &self.replicas {
@@ -119,23 +118,6 @@ fn groups(at: &Field, spec: &PlacementSpec) {
         group(&at, &fallback.clusters, &fallback.overflow);
         let name = if fallback.name.is_empty() { format!("fallback-{}", index + 1) } else { fallback.name.to_string() };
         at.at("name").require(names.insert(name), "repeats the name of an earlier group");
-    }
-}
-
-fn tolerations(at: &Field, spec: &PlacementSpec) {
-    for (at, toleration) in at.each("tolerations", &spec.tolerations) {
-        if toleration.key.is_empty() {
-            at.at("operator")
-                .require(toleration.operator == TolerationOperator::Exists, "must be Exists without a key");
-        } else {
-            checks::label_key(&at.at("key"), &toleration.key);
-        }
-        if toleration.operator == TolerationOperator::Exists {
-            at.at("value").require(toleration.value.is_empty(), "the operator Exists takes no value");
-        }
-        if toleration.effect == Some(TaintEffect::NoSchedule) {
-            at.at("tolerationSeconds").require(toleration.toleration_seconds.is_none(), "is only for NoExecute");
-        }
     }
 }
 

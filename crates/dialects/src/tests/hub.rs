@@ -12,7 +12,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::{object, samples, status::projected, yaml};
+use super::{body, kubefleet, object, samples, status::projected, yaml};
 use crate::{HUB_MARK, definitions, rule_kinds, translate};
 
 fn strict() -> PatchParams {
@@ -53,7 +53,7 @@ async fn a_hub_keeps_valid_rules_and_their_status_whole_and_refuses_invalid_ones
     for (number, (key, manifest)) in samples().into_iter().enumerate() {
         let name = format!("sample-{number}");
         let stored = apply(&client, &name, (key.clone(), manifest.clone())).await.unwrap();
-        assert_eq!(stored["spec"], manifest["spec"], "{key} was pruned or defaulted");
+        assert_eq!(stored[body(&key)], manifest[body(&key)], "{key} was pruned or defaulted");
 
         let status = projected(&format!("{}.{}", key.kind, key.group), &[("Accepted", "Invalid")]);
         let patch = Patch::Apply(json!({"apiVersion": manifest["apiVersion"], "kind": key.kind, "status": status}));
@@ -89,5 +89,18 @@ async fn a_hub_keeps_valid_rules_and_their_status_whole_and_refuses_invalid_ones
         assert!(translate(&key, &manifest).is_err(), "{spec}");
         let error = apply(&client, "invalid", (key, manifest)).await.unwrap_err().to_string();
         assert!(error.contains(cause), "{spec}: {error}");
+    }
+
+    for (fields, field) in kubefleet::INVALID {
+        let error = apply(&client, "invalid", kubefleet::of_shop(fields)).await.unwrap_err().to_string();
+        assert!(error.contains(field.rsplit('.').next().unwrap()), "{fields}: {error}");
+    }
+    for (number, (old, new, field)) in kubefleet::EDITS.into_iter().enumerate() {
+        let name = format!("edited-{number}");
+        apply(&client, &name, kubefleet::of_shop(old)).await.unwrap();
+        match (apply(&client, &name, kubefleet::of_shop(new)).await, field) {
+            (Err(error), Some(field)) => assert!(error.to_string().contains(field), "{new}: {error}"),
+            (result, _) => assert!(result.is_ok() && field.is_none(), "{new}: {result:?}"),
+        }
     }
 }

@@ -1,6 +1,7 @@
 mod hub;
 mod karmada;
 mod kcp;
+mod kubefleet;
 mod native;
 mod status;
 
@@ -24,7 +25,12 @@ fn object(kind: &str, spec: Value) -> (ObjectKey, Value) {
     let key = ObjectKey::new(kind.group, kind.kind, if kind.namespaced { "default" } else { "" }, "it");
     let api_version = format!("{}/{}", kind.group, kind.version);
     let metadata = json!({"name": "it", "creationTimestamp": null});
-    (key, json!({"apiVersion": api_version, "kind": kind.kind, "metadata": metadata, "spec": spec}))
+    let manifest = json!({"apiVersion": api_version, "kind": kind.kind, "metadata": metadata, body(&key): spec});
+    (key, manifest)
+}
+
+fn body(key: &ObjectKey) -> &'static str {
+    crate::registry::entry(key).unwrap().field
 }
 
 fn rule(kind: &str, spec: &str) -> Rule {
@@ -111,10 +117,11 @@ fn a_damaged_spec_is_translated_or_refused_at_a_field() {
     proptest!(config, |(sample: Index, place: Index, damage: Index)| {
         let (key, mut manifest) = sample.get(&samples).clone();
         let mut places = Vec::new();
-        pointers(&manifest["spec"], "/spec".into(), &mut places);
+        let body = body(&key);
+        pointers(&manifest[body], format!("/{body}"), &mut places);
         *manifest.pointer_mut(place.get(&places).as_str()).unwrap() = damage.get(junk.as_array().unwrap()).clone();
         if let Err(faults) = translate(&key, &manifest) {
-            prop_assert!(!faults.is_empty() && faults.iter().all(|fault| fault.field.starts_with("spec")), "{faults:?}");
+            prop_assert!(!faults.is_empty() && faults.iter().all(|fault| fault.field.starts_with(body)), "{faults:?}");
         }
     });
 }

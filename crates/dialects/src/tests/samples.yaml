@@ -128,3 +128,59 @@
     addOnConditions: [{conditionType: Ready, operator: In, statusValues: ["False", Unknown]}]
     taints: [{key: cluster.karmada.io/not-ready, effect: NoExecute}]
 - [WorkloadRebalancer, {workloads: [{apiVersion: apps/v1, kind: Deployment, namespace: shop, name: web}], ttlSecondsAfterFinished: 0}]
+- - ClusterResourcePlacement
+  - resourceSelectors:
+      - {group: "", version: v1, kind: Namespace, name: shop, selectionScope: NamespaceWithResourceSelectors}
+      - {group: apps, version: v1, kind: Deployment, labelSelector: {matchLabels: {app: web}}}
+    policy:
+      placementType: PickN
+      numberOfClusters: 2
+      affinity:
+        clusterAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            clusterSelectorTerms:
+              - labelSelector: {matchLabels: {env: prod}}
+                propertySelector: {matchExpressions: [{name: kubernetes-fleet.io/node-count, operator: Ge, values: ["3"]}]}
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - {weight: -5, preference: {propertySorter: {name: example.org/cost, sortOrder: Ascending}}}
+      topologySpreadConstraints: [{topologyKey: zone, maxSkew: 2, whenUnsatisfiable: ScheduleAnyway}]
+      tolerations: [{key: gpu, operator: Exists, effect: NoSchedule}]
+    strategy:
+      rollingUpdate: {maxUnavailable: 50%, maxSurge: 0, unavailablePeriodSeconds: 5}
+      applyStrategy: {type: ServerSideApply, serverSideApplyConfig: {force: true}, whenToTakeOver: IfNoDiff}
+      deleteStrategy: {propagationPolicy: Abandon}
+      reportBackStrategy: {type: Mirror, destination: OriginalResource}
+    revisionHistoryLimit: 3
+    statusReportingScope: ClusterScopeOnly
+- - ResourcePlacement
+  - resourceSelectors: [{group: "", version: v1, kind: ConfigMap}]
+    policy: {placementType: PickFixed, clusterNames: [a, b]}
+    strategy: {type: External}
+- - ClusterResourceOverride
+  - placement: {name: shop}
+    clusterResourceSelectors: [{group: "", version: v1, kind: Namespace, name: shop}]
+    policy:
+      overrideRules:
+        - clusterSelector: {clusterSelectorTerms: [labelSelector: {matchLabels: {env: prod}}]}
+          jsonPatchOverrides: [{op: add, path: /metadata/labels, value: {at: "${MEMBER-CLUSTER-NAME}"}}]
+- - ResourceOverride
+  - placement: {name: web, scope: Namespaced}
+    resourceSelectors: [{group: apps, version: v1, kind: Deployment, name: web}]
+    policy: {overrideRules: [{clusterSelector: {clusterSelectorTerms: []}, overrideType: Delete}]}
+- [ClusterResourceEnvelope, {role.yaml: {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: reader}}}]
+- [ResourceEnvelope, {conf.yaml: {apiVersion: v1, kind: ConfigMap, metadata: {name: conf, namespace: default}, data: {a: b}}}]
+- [ClusterStagedUpdateRun, {placementName: shop, stagedRolloutStrategyName: slow, resourceSnapshotIndex: "0", state: Run}]
+- [StagedUpdateRun, {placementName: web, stagedRolloutStrategyName: slow}]
+- - ClusterStagedUpdateStrategy
+  - stages:
+      - name: canary
+        labelSelector: {matchLabels: {env: canary}}
+        sortingLabelKey: order
+        maxConcurrency: 50%
+        beforeStageTasks: [type: Approval]
+        afterStageTasks: [{type: TimedWait, waitTime: 1h30m}, type: Approval]
+- [StagedUpdateStrategy, {stages: [{name: all, labelSelector: {}}]}]
+- [ClusterApprovalRequest, {parentStageRollout: shop, targetStage: canary}]
+- [ApprovalRequest, {parentStageRollout: web, targetStage: all}]
+- [ClusterResourcePlacementEviction, {placementName: shop, clusterName: a}]
+- [ClusterResourcePlacementDisruptionBudget, {minAvailable: 50%}]

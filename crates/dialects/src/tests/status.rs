@@ -33,8 +33,8 @@ pub fn projected(kind: &str, failing: &[(&str, &str)]) -> Value {
     set.stagings[0].stages.push(StageProgress::default());
     let detail = match &*key.kind {
         "Placement" if key.namespace.is_empty() => Detail::Set { workload: Some(&set), clusters: &[] },
-        "ClusterPlacement" => Detail::Set { workload: Some(&set), clusters: &[] },
-        "RolloutRun" => Detail::Run { staging: set.stagings.first(), workload: Some(&set) },
+        "ClusterPlacement" | "ClusterResourcePlacement" => Detail::Set { workload: Some(&set), clusters: &[] },
+        "RolloutRun" | "StagedUpdateRun" => Detail::Run { staging: set.stagings.first(), workload: Some(&set) },
         "Location" => Detail::Pool { clusters: 2, ready: 1 },
         "Cluster" => Detail::Cluster {
             state: &ClusterState { properties: cpu(500), ..ClusterState::default() },

@@ -51,6 +51,11 @@ impl Version {
 }
 
 impl BuiltinKind {
+    /// Every `apiVersion` in which it is served.
+    pub fn api_versions(&self) -> impl Iterator<Item = &'static str> {
+        self.versions.iter().map(|version| version.api_version)
+    }
+
     fn of<K: Resource<Scope: 'static>>(short_names: &'static [&'static str], versions: Vec<Version>) -> Self {
         Self {
             group: K::GROUP,

@@ -60,6 +60,8 @@ fn properties(nodes: &[Node]) -> BTreeMap<SmolStr, Quantity> {
         let amount = |amounts: &Resources| amounts.get(resource).map_or(0, |quantity| quantity.0);
         let free = |node: &Node| (amount(&node.allocatable) - amount(&node.foreign) - amount(&node.managed)).max(0);
         let allocatable = nodes.iter().map(|node| amount(&node.allocatable)).sum();
+        let total = nodes.iter().map(|node| amount(&node.capacity).max(amount(&node.allocatable))).sum();
+        properties.insert(format!("total-{resource}").into(), Quantity(total));
         properties.insert(format!("allocatable-{resource}").into(), Quantity(allocatable));
         properties.insert(format!("available-{resource}").into(), Quantity(nodes.iter().map(free).sum()));
     }
