@@ -35,9 +35,6 @@ pub struct Memory {
     /// The clusters on which this run has finished.
     #[serde(skip_serializing_if = "is_default")]
     pub finished: BTreeSet<ClusterName>,
-    /// The UIDs of the `Reschedule` requests that were declined and still exist.
-    #[serde(skip_serializing_if = "is_default")]
-    pub declined: Vec<SmolStr>,
     #[serde(skip_serializing_if = "is_default")]
     pub evictions: BTreeMap<ClusterName, Eviction>,
     /// When each `NoExecute` taint without a `timeAdded` was first seen, by cluster and key.

@@ -121,7 +121,7 @@ fn differences(before: &Inputs, after: &Inputs) -> Vec<ObjectKey> {
 /// Drops the oldest revisions beyond the limit, but none that is in use.
 pub(crate) fn trim(world: &World, id: &WorkloadId, workload: &mut Workload) {
     let limit = workload.claim.spec.rollout.history_limit.unwrap_or(DEFAULT_LIMIT).max(1);
-    let (last, Workload { history, bindings, stagings, .. }) = (latest(workload), workload);
+    let (last, Workload { history, bindings, stagings, memory, .. }) = (latest(workload), workload);
     let oldest = last.saturating_sub(limit.into()) + 1;
     if history.revisions.first().is_none_or(|first| first.number >= oldest) {
         return;
@@ -130,7 +130,7 @@ pub(crate) fn trim(world: &World, id: &WorkloadId, workload: &mut Workload) {
     let staged = stagings.iter().filter(|staging| staging.finished.is_none()).map(|staging| staging.revision);
     let rollback = world.steering.workload(id).and_then(|operations| operations.rollback.as_ref());
     let asked = rollback.filter(|rollback| rollback.from == last).map(|rollback| rollback.to);
-    let used: BTreeSet<_> = bound.chain(staged).chain(asked).chain([history.current]).collect();
+    let used: BTreeSet<_> = bound.chain(staged).chain(asked).chain([history.current, memory.gate.stable]).collect();
     history.revisions.retain(|revision| revision.number >= oldest || used.contains(&revision.number));
 }
 

@@ -19,7 +19,7 @@ use crate::{
     claim::{self, Standing},
     clock::Clock,
     decide,
-    gate::{self, Facts, Observed},
+    gate::{self, Observed},
     history, inputs,
     render::{self, Made},
     world::Entry,

@@ -1,71 +1,186 @@
 //! The gate: from a decision, the current bindings, their health and the time, to the next bindings.
 //!
-//! [`moves`] says how far each cluster may go toward its target now. This module turns that into bindings, with a
-//! removal for everything that leaves.
+//! Each step judges the [`copies`], lets [`stages`] progress, and finds the [`barriers`] that keep single clusters as
+//! they are. [`moves`] and [`rolling`] then say how far the others may go, the [`brake`] has the last word, and
+//! [`bind`] writes the outcome down.
 
+mod barriers;
+mod bind;
+mod brake;
+pub(crate) mod budget;
+mod changes;
+pub(crate) mod copies;
 mod moves;
+mod pass;
+mod rolling;
+mod runs;
+mod stages;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::BTreeMap;
 
-use berth_kinds::Kind;
 use berth_model::{
-    Binding, BindingHealth, ClusterName, ContentHash, Item, Moves, ObjectKey, Removal, Role, Workload, WorkloadId,
-    rules::{PlacementSpec, Prune},
+    Act, Binding, BindingHealth, ClusterName, ContentHash, Hold, Operations, Target, Workload, WorkloadId,
+    rules::PlacementSpec,
 };
+pub(crate) use bind::is_spent;
+use changes::{Change, Changes};
+use copies::Copies;
 
 use crate::{World, clock::Clock};
 
-/// What the gate knows beyond the workload itself.
-pub(crate) trait Facts {
-    /// What was observed at this binding's own revision.
-    fn health(&self, cluster: &str, binding: &Binding) -> Option<&BindingHealth>;
-    fn is_ready(&self, cluster: &str) -> bool;
-    /// Whether the user has deleted this object from the intent.
-    fn is_deleted(&self, key: &ObjectKey) -> bool;
-}
+/// A step can enable another, as when a cluster that needs no change ends its stage. Each stage and cluster allows
+/// only a few, so this is a guard against a mistake and no limit.
+const STEPS_PER_PART: usize = 4;
 
+/// What the gate knows beyond the workload itself.
 #[derive(Clone, Copy)]
 pub(crate) struct Observed<'a> {
     pub world: &'a World,
     pub id: &'a WorkloadId,
 }
 
-impl Facts for Observed<'_> {
-    fn health(&self, cluster: &str, binding: &Binding) -> Option<&BindingHealth> {
+impl<'a> Observed<'a> {
+    /// What was observed at this binding's own revision.
+    pub fn health(&self, cluster: &str, binding: &Binding) -> Option<&'a BindingHealth> {
         self.world.health(self.id, cluster, binding)
     }
 
-    fn is_ready(&self, cluster: &str) -> bool {
-        self.world.clusters.is_ready(cluster)
+    /// Whether the cluster is ready, and nobody has declared it lost.
+    pub fn is_live(&self, cluster: &str) -> bool {
+        let is_lost = self.world.steering.drain(cluster).is_some_and(|drain| drain.unreachable);
+        self.world.clusters.is_ready(cluster) && !is_lost
     }
 
-    fn is_deleted(&self, key: &ObjectKey) -> bool {
-        self.world.entry(key).is_none()
+    pub fn is_paused(&self, spec: &PlacementSpec, cluster: &str) -> bool {
+        let mut scopes = self.operations().chain(self.world.steering.clusters.get(cluster));
+        spec.suspend.covers(cluster) || scopes.any(|operations| operations.paused.is_some())
+    }
+
+    /// Those of the workload and of the fleet.
+    fn operations(&self) -> impl Iterator<Item = &'a Operations> + use<'a> {
+        self.world.steering.workload(self.id).into_iter().chain([&self.world.steering.fleet])
     }
 }
 
-/// A revision other than the latest that the targets are to be rendered from.
+/// The revision that the targets are to be rendered from, in place of the latest.
 pub(crate) struct Pin {
     pub number: u64,
     /// Set for a rollback; absent for a run.
-    pub rollback: Option<berth_model::Act>,
+    pub rollback: Option<Act>,
 }
 
 /// Runs once the decision is made and the latest revision is in the history, and before the targets are rendered.
-pub(crate) fn prepare(_observed: Observed<'_>, _workload: &mut Workload, _clock: &mut Clock) -> Option<Pin> {
-    None
+pub(crate) fn prepare(observed: Observed<'_>, workload: &mut Workload, clock: &mut Clock) -> Option<Pin> {
+    let latest = workload.history.revisions.last()?.number;
+    let run = runs::admit(observed, workload, latest, clock.now);
+    run.map(|number| Pin { number, rollback: None }).or_else(|| pass::rollback(observed, workload, clock))
 }
 
-/// Moves the bindings toward the decision, and says whether that draws on the brake.
+/// Moves the bindings toward the decision, and says whether that draws on the brake. With `interchangeable`, one
+/// cluster's copy can stand in for another's, so that changes are made in turn.
 pub(crate) fn advance(
     observed: Observed<'_>,
-    _stored: Option<&Workload>,
+    stored: Option<&Workload>,
     workload: &mut Workload,
     interchangeable: bool,
     clock: &mut Clock,
 ) -> bool {
-    (workload.bindings, workload.memory.moves) = gate(workload, interchangeable, &observed, clock);
-    false
+    // A workload that has ended has forgotten all else.
+    if let Some(stored) = stored.filter(|_| !interchangeable) {
+        workload.memory.gate.clone_from(&stored.memory.gate);
+    }
+    let stages = workload.stagings.iter().map(|staging| staging.stages.len()).sum::<usize>();
+    let parts = 2 + workload.decision.targets.len() + workload.claim.spec.rollout.stages.len() + stages;
+    let mut draws = false;
+    for _ in 0..parts * STEPS_PER_PART {
+        if !step(observed, workload, interchangeable, clock, &mut draws) {
+            break;
+        }
+    }
+    draws
+}
+
+/// Returns whether another step may do more.
+fn step(observed: Observed<'_>, workload: &mut Workload, in_turn: bool, clock: &mut Clock, draws: &mut bool) -> bool {
+    copies::tend(observed, workload, clock.now);
+    let (copies, changes) = (Copies::survey(observed, workload, clock), Changes::of(observed, workload));
+    let drawing = brake::review(observed, workload, &changes, clock);
+    let mut view = View { observed, workload, copies: &copies, changes: &changes, in_turn };
+    if in_turn {
+        let (stagings, stable) = stages::progress(&view, clock);
+        (workload.stagings, workload.memory.gate.stable) = (stagings, stable);
+        view = View { observed, workload, copies: &copies, changes: &changes, in_turn };
+    }
+    let turns = stages::Turns::of(&view);
+    let mut holds = barriers::find(&view, &turns, &drawing, clock);
+    let (mut holdings, moves) = moves::step(&view, &mut holds, clock);
+    rolling::limit_additions(&view, &moves, &mut holdings, &mut holds);
+    rolling::limit_updates(&view, &turns, &mut holdings, &mut holds);
+
+    let rendering = |holding: Option<Holding>| holding.map(|holding| holding.rendering);
+    let acts = |name: &ClusterName| rendering(holdings.get(name).copied()) != rendering(view.held(name));
+    let (bindings, tenures) = bind::all(&view, &holdings, clock.now);
+    if drawing.clusters.iter().any(acts) {
+        if !brake::draw(observed, workload, &drawing, clock.now) {
+            return true;
+        }
+        *draws = true;
+    }
+    let moved = bindings != workload.bindings || moves != workload.memory.moves;
+    (workload.bindings, workload.holds, workload.memory.moves) = (bindings, holds, moves);
+    copies::renew(&mut workload.memory.gate, tenures);
+    moved
+}
+
+/// What one step reads.
+struct View<'a> {
+    observed: Observed<'a>,
+    workload: &'a Workload,
+    copies: &'a Copies,
+    changes: &'a Changes,
+    in_turn: bool,
+}
+
+impl<'a> View<'a> {
+    fn spec(&self) -> &'a PlacementSpec {
+        &self.workload.claim.spec
+    }
+
+    fn targets(&self) -> impl Iterator<Item = (&'a ClusterName, &'a Target)> + use<'a> {
+        targets(self.workload)
+    }
+
+    fn target(&self, cluster: &str) -> Option<&'a Target> {
+        target(self.workload, cluster)
+    }
+
+    fn held(&self, cluster: &str) -> Option<Holding> {
+        let binding = self.workload.bindings.get(cluster)?;
+        Some(Holding { rendering: binding.rendering?, replicas: binding.replicas, number: binding.number })
+    }
+
+    fn is_paused(&self, cluster: &str) -> bool {
+        self.observed.is_paused(self.spec(), cluster)
+    }
+
+    /// Whether a target holds the content that it should.
+    fn is_current(&self, cluster: &str) -> bool {
+        let is_rendered = self.target(cluster).is_some_and(|target| target.rendering.is_some());
+        is_rendered && !matches!(self.changes.get(cluster), Some(Change::Add | Change::Update(_)))
+    }
+}
+
+/// A cluster on which an override drops the main object is no target.
+fn targets(workload: &Workload) -> impl Iterator<Item = (&ClusterName, &Target)> {
+    workload.decision.targets.iter().filter(|(_, target)| !is_dropped(workload, target))
+}
+
+fn target<'a>(workload: &'a Workload, cluster: &str) -> Option<&'a Target> {
+    workload.decision.targets.get(cluster).filter(|target| !is_dropped(workload, target))
+}
+
+fn is_dropped(workload: &Workload, target: &Target) -> bool {
+    target.rendering.is_some() && workload.items(target.rendering).is_empty()
 }
 
 /// What a cluster is to hold.
@@ -73,78 +188,9 @@ pub(crate) fn advance(
 struct Holding {
     rendering: ContentHash,
     replicas: Option<u32>,
+    /// The revision that the rendering is of.
+    number: u64,
 }
 
-impl Holding {
-    fn of(binding: &Binding) -> Option<Self> {
-        Some(Self { rendering: binding.rendering?, replicas: binding.replicas })
-    }
-}
-
-pub(crate) fn is_suspended(spec: &PlacementSpec, cluster: &ClusterName) -> bool {
-    spec.suspend.all || spec.suspend.clusters.contains(cluster)
-}
-
-/// Whether a binding has nothing left to hold or to remove.
-pub(crate) fn is_spent(cluster: &str, binding: &Binding, facts: &impl Facts) -> bool {
-    binding.rendering.is_none() && (binding.removals.is_empty() || removals_are_done(cluster, binding, facts))
-}
-
-fn removals_are_done(cluster: &str, binding: &Binding, facts: &impl Facts) -> bool {
-    facts.health(cluster, binding).is_some_and(|health| health.removed)
-}
-
-/// The next bindings, and the state of the move. With `interchangeable`, one cluster's copy can stand in for
-/// another's, so that an old copy waits for a new one.
-pub(crate) fn gate(
-    workload: &Workload,
-    interchangeable: bool,
-    facts: &impl Facts,
-    clock: &mut Clock,
-) -> (BTreeMap<ClusterName, Binding>, Moves) {
-    let (holdings, moves) = moves::step(workload, interchangeable, facts, clock);
-    let clusters: BTreeSet<_> = workload.bindings.keys().chain(holdings.keys().copied()).collect();
-    let bindings = clusters.into_iter().filter_map(|name| {
-        let old = workload.bindings.get(name);
-        let mut next = if is_suspended(&workload.claim.spec, name) {
-            Binding { suspended: true, ..old?.clone() }
-        } else {
-            bind(workload, name, holdings.get(name).copied(), facts)?
-        };
-        if old != Some(&next) {
-            next.revision = 0;
-        }
-        Some((name.clone(), next))
-    });
-    (bindings.collect(), moves)
-}
-
-fn bind(workload: &Workload, cluster: &str, holding: Option<Holding>, facts: &impl Facts) -> Option<Binding> {
-    let none = Binding::default();
-    let old = workload.bindings.get(cluster).unwrap_or(&none);
-    let rendering = holding.map(|holding| holding.rendering);
-    let mut removals = if removals_are_done(cluster, old, facts) { Vec::new() } else { old.removals.clone() };
-    if rendering != old.rendering {
-        let leaving = workload.items(old.rendering).iter().rev().filter(|item| item.role != Role::Ensured);
-        removals.extend(leaving.map(|item| removal(item, workload.claim.spec.prune, facts)));
-        let wanted: HashSet<_> = workload.items(rendering).iter().map(|item| &item.key).collect();
-        removals.retain(|removal| !wanted.contains(&removal.key));
-    }
-    // A copy that is on its way out keeps its count, and so its room, until it is gone.
-    let replicas = holding.map_or(old.replicas, |holding| holding.replicas);
-    let needed = rendering.is_some() || !removals.is_empty();
-    needed.then_some(Binding {
-        revision: old.revision,
-        number: old.number,
-        rendering,
-        replicas,
-        removals,
-        suspended: false,
-    })
-}
-
-fn removal(item: &Item, prune: Prune, facts: &impl Facts) -> Removal {
-    let spared = Kind::of(&item.key.group, &item.key.kind).holds_data() && !facts.is_deleted(&item.key);
-    let prune = if spared { Prune::Orphan } else { prune };
-    Removal { key: item.key.clone(), api_version: item.api_version.clone(), prune }
-}
+type Holdings<'a> = BTreeMap<&'a ClusterName, Holding>;
+type Holds = BTreeMap<ClusterName, Hold>;

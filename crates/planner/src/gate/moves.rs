@@ -1,74 +1,77 @@
 //! The order of a move: which clusters may gain now, and which may lose.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use berth_kinds::Kind;
 use berth_model::{
-    BindingHealth, ClusterName, ContentHash, Departure, EvictionCause, Moves, Target, Workload,
+    BindingHealth, ClusterName, ContentHash, Departure, EvictionCause, Hold, Moves, Target, Workload,
     rules::{Move, MoveOrder},
 };
 
-use super::{Facts, Holding, is_suspended};
+use super::{Holding, Holdings, Holds, View, rolling::Floor};
 use crate::{
     clock::{Clock, after},
     failover::move_for,
 };
 
 /// What each cluster is to hold now, and the state of the move after that.
-pub(super) fn step<'a>(
-    workload: &'a Workload,
-    interchangeable: bool,
-    facts: &impl Facts,
-    clock: &mut Clock,
-) -> (BTreeMap<&'a ClusterName, Holding>, Moves) {
-    let mut step = Step { workload, facts, holdings: BTreeMap::new(), moves: Moves::default() };
-    for (name, target) in step.targets() {
+pub(super) fn step<'a>(view: &View<'a>, holds: &mut Holds, clock: &mut Clock) -> (Holdings<'a>, Moves) {
+    let workload = view.workload;
+    let mut step = Step { view, workload, holds, holdings: Holdings::new(), moves: Moves::default() };
+    for (name, target) in view.targets() {
+        let number = workload.history.current;
+        let wanted = target.rendering.map(|rendering| Holding { rendering, replicas: target.replicas, number });
         // A cluster whose rendering failed keeps its last good copy.
-        let wanted = target.rendering.map(|rendering| Holding { rendering, replicas: target.replicas });
-        step.holdings.extend(wanted.or_else(|| step.held(name)).map(|holding| (name, holding)));
+        let holding = wanted.filter(|_| !step.is_stuck(name)).or_else(|| view.held(name));
+        step.holdings.extend(holding.map(|holding| (name, holding)));
     }
-    if interchangeable && workload.bindings.keys().any(|name| step.is_losing(name)) {
+    if view.in_turn && workload.bindings.keys().any(|name| step.is_losing(name)) {
         step.order(clock);
+    }
+    for name in workload.bindings.keys() {
+        let is_firm = |hold: &Hold| matches!(hold, Hold::Paused | Hold::Brake(_));
+        if workload.memory.gate.vacating.contains(name) && !step.holds.get(name).is_some_and(is_firm) {
+            step.holdings.remove(name);
+        } else if step.is_stuck(name) {
+            step.holdings.extend(view.held(name).map(|held| (name, held)));
+        }
     }
     (step.holdings, step.moves)
 }
 
-struct Step<'a, 'f, F> {
+struct Step<'a, 's> {
+    view: &'s View<'a>,
     workload: &'a Workload,
-    facts: &'f F,
+    holds: &'s mut Holds,
     /// Starts as the decision, and is held back from there.
-    holdings: BTreeMap<&'a ClusterName, Holding>,
+    holdings: Holdings<'a>,
     moves: Moves,
 }
 
-impl<'a, F: Facts> Step<'a, '_, F> {
-    /// A cluster on which an override drops the main object is no target.
-    fn targets(&self) -> impl Iterator<Item = (&'a ClusterName, &'a Target)> + use<'a, F> {
-        let workload = self.workload;
-        workload.decision.targets.iter().filter(move |(_, target)| !is_dropped(workload, target))
-    }
-
-    fn target(&self, cluster: &str) -> Option<&'a Target> {
-        self.workload.decision.targets.get(cluster).filter(|target| !is_dropped(self.workload, target))
-    }
-
-    fn held(&self, cluster: &str) -> Option<Holding> {
-        Holding::of(self.workload.bindings.get(cluster)?)
-    }
-
+impl<'a> Step<'a, '_> {
     fn health(&self, cluster: &str) -> Option<&BindingHealth> {
-        let binding = self.workload.bindings.get(cluster).filter(|_| self.facts.is_ready(cluster))?;
-        self.facts.health(cluster, binding)
+        let binding = self.workload.bindings.get(cluster).filter(|_| self.view.observed.is_live(cluster))?;
+        self.view.observed.health(cluster, binding)
     }
 
+    /// Whether it can neither gain nor lose. A copy that only waits for new content can still be scaled.
     fn is_stuck(&self, cluster: &ClusterName) -> bool {
-        is_suspended(&self.workload.claim.spec, cluster) || self.target(cluster).is_some_and(|t| t.rendering.is_none())
+        let target = self.view.target(cluster);
+        self.view.is_paused(cluster)
+            || target.is_some_and(|target| target.rendering.is_none())
+            || (self.holds.contains_key(cluster) && target.and(self.view.held(cluster)).is_none())
+    }
+
+    /// A drain keeps capacity: it takes neither the last copy nor one of a fixed number.
+    fn is_irreplaceable(&self, cause: Option<EvictionCause>) -> bool {
+        let wanted = self.view.spec().pick.max.filter(|_| !self.workload.memory.divided).unwrap_or(1);
+        cause == Some(EvictionCause::Drained) && self.workload.decision.targets.len() < wanted as usize
     }
 
     /// How much a cluster holds beyond its target: replicas if they are divided, else copies.
     fn surplus(&self, cluster: &str) -> u32 {
-        let Some(held) = self.held(cluster) else { return 0 };
-        match (self.workload.memory.divided, self.target(cluster)) {
+        let Some(held) = self.view.held(cluster) else { return 0 };
+        match (self.workload.memory.divided, self.view.target(cluster)) {
             (true, Some(target)) => held.replicas.unwrap_or(0).saturating_sub(target.replicas.unwrap_or(0)),
             (true, None) => held.replicas.unwrap_or(0).max(1),
             (false, target) => target.is_none().into(),
@@ -77,7 +80,7 @@ impl<'a, F: Facts> Step<'a, '_, F> {
 
     fn is_losing(&self, cluster: &ClusterName) -> bool {
         let breaking = |departure: &Departure| self.how(departure).order == MoveOrder::BreakFirst;
-        let is_being_removed = self.target(cluster).is_none() && self.held(cluster).is_none();
+        let is_being_removed = self.view.target(cluster).is_none() && self.view.held(cluster).is_none();
         self.surplus(cluster) > 0
             || (is_being_removed && self.workload.memory.moves.departures.get(cluster).is_some_and(breaking))
     }
@@ -89,35 +92,44 @@ impl<'a, F: Facts> Step<'a, '_, F> {
     fn order(&mut self, clock: &mut Clock) {
         let workload = self.workload;
         let mut credit = self.arrivals();
-        let awaited = self.targets().filter(|(name, target)| self.is_awaited(name, target));
+        let awaited = self.view.targets().filter(|(name, target)| self.is_awaited(name, target));
         let gainers: BTreeSet<_> = awaited.map(|(name, _)| name).collect();
         let can_gain = !gainers.iter().any(|name| self.is_stuck(name));
 
         // What is not serving goes first, so that the credit does not take away what is.
         let mut losers: Vec<_> = workload.bindings.keys().filter(|name| self.is_losing(name)).collect();
         losers.sort_by_key(|name| self.health(name).is_some_and(|health| health.healthy));
-        losers.sort_by_key(|name| self.facts.is_ready(name) && !self.moves.arrivals.contains_key(*name));
-        let mut must_break = false;
+        losers.sort_by_key(|name| self.view.observed.is_live(name) && !self.moves.arrivals.contains_key(*name));
+        let (mut floor, mut must_break) = (Floor::of(self.view, self.holds), false);
         for name in losers {
             let departure = self.departure(name, clock);
-            let (how, leaves) = (self.how(&departure), self.target(name).is_none());
+            let (how, leaves) = (self.how(&departure), self.view.target(name).is_none());
             let surplus = self.surplus(name);
             let breaks = how.order == MoveOrder::BreakFirst && (can_gain || surplus == 0);
-            let kept = if self.is_stuck(name) || (how.order == MoveOrder::Manual && leaves) {
+            let stays = self.is_stuck(name) || (how.order == MoveOrder::Manual && leaves);
+            let is_late = can_gain && how.deadline_seconds.is_some_and(|s| clock.reached(after(departure.since, s)));
+            let makes_room = floor.makes_room && can_gain && departure.cause != Some(EvictionCause::Drained);
+            let mut kept = if stays {
                 surplus
-            } else if breaks
-                || gainers.is_empty()
-                || gainers.contains(name)
-                || how.deadline_seconds.is_some_and(|seconds| clock.reached(after(departure.since, seconds)))
-            {
+            } else if breaks || is_late || makes_room || gainers.is_empty() || gainers.contains(name) {
                 0
             } else {
                 let spent = credit.min(surplus);
                 credit -= spent;
                 surplus - spent
             };
+            if leaves && kept == 0 && surplus > 0 {
+                let regardless = breaks || is_late;
+                if self.is_irreplaceable(departure.cause)
+                    || !floor.release(self.view, name, departure.cause, regardless)
+                {
+                    self.holds.insert(name.clone(), Hold::Budget);
+                    kept = surplus;
+                }
+            }
+            let breaks = breaks && kept == 0;
             // A cluster that cannot be used cannot confirm a removal either, so nothing waits for it.
-            must_break |= breaks && leaves && self.facts.is_ready(name);
+            must_break |= breaks && leaves && self.view.observed.is_live(name);
             if kept > 0 {
                 self.hold(name, kept);
             }
@@ -141,8 +153,8 @@ impl<'a, F: Facts> Step<'a, '_, F> {
         let divided = self.workload.memory.divided;
         self.moves.arrivals.clone_from(&self.workload.memory.moves.arrivals);
         let mut credit = 0u32;
-        for (name, target) in self.targets() {
-            let (held, wanted) = (self.held(name), target.replicas.unwrap_or(0));
+        for (name, target) in self.view.targets() {
+            let (held, wanted) = (self.view.held(name), target.replicas.unwrap_or(0));
             let has = held.and_then(|held| held.replicas).unwrap_or(0);
             let gains = held.is_none() || wanted > has;
             let Some(counted) = self.moves.arrivals.get(name).copied().or(gains.then_some(has)) else { continue };
@@ -179,21 +191,21 @@ impl<'a, F: Facts> Step<'a, '_, F> {
 
     /// Lets a loser keep `kept` of its surplus.
     fn hold(&mut self, cluster: &'a ClusterName, kept: u32) {
-        let Some(mut holding) = self.held(cluster) else { return };
-        let target = self.target(cluster);
+        let Some(mut holding) = self.view.held(cluster) else { return };
+        let target = self.view.target(cluster);
         if self.workload.memory.divided {
             let floor = target.and_then(|target| target.replicas).unwrap_or(0);
             holding.replicas = holding.replicas.map(|replicas| replicas.min(floor.saturating_add(kept)));
         }
         if let Some(rendering) = target.and_then(|target| target.rendering).filter(|new| self.fits_any_count(*new)) {
-            holding.rendering = rendering;
+            (holding.rendering, holding.number) = (rendering, self.workload.history.current);
         }
         self.holdings.insert(cluster, holding);
     }
 
     /// Keeps a gainer at what it has.
     fn delay(&mut self, cluster: &'a ClusterName) {
-        match self.held(cluster) {
+        match self.view.held(cluster) {
             None => drop(self.holdings.remove(cluster)),
             Some(held) if self.holdings.get(cluster).is_some_and(|next| next.replicas > held.replicas) => {
                 self.holdings.insert(cluster, held);
@@ -206,8 +218,4 @@ impl<'a, F: Facts> Step<'a, '_, F> {
     fn fits_any_count(&self, rendering: ContentHash) -> bool {
         !self.workload.items(Some(rendering)).iter().any(|item| Kind::of(&item.key.group, &item.key.kind).divides())
     }
-}
-
-fn is_dropped(workload: &Workload, target: &Target) -> bool {
-    target.rendering.is_some() && workload.items(target.rendering).is_empty()
 }

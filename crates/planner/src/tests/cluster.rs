@@ -1,4 +1,4 @@
-//! A cluster that does as its bindings say.
+//! A cluster that does as its bindings say. No pod of an image named `bad…` becomes ready.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -61,7 +61,8 @@ impl Cluster {
         let Some(main) = self.copies.get_mut(&item.key) else { return BindingHealth { healthy: false, ..health } };
         let replicas = main.replicas();
         let most = if self.stalled.is_some() { main.available } else { self.fits.map_or(replicas, |fits| fits.0) };
-        main.available = replicas.min(most);
+        let image = main.manifest.pointer("/spec/template/spec/containers/0/image").and_then(Value::as_str);
+        main.available = if image.is_some_and(|image| image.starts_with("bad")) { 0 } else { replicas.min(most) };
         health.available = Some(main.available);
         health.healthy = main.available == replicas;
         health.unhealthy_since = self.stalled.filter(|_| !health.healthy);

@@ -9,10 +9,18 @@ fn on(clusters: &[&str], replicas: u32, spec: Value) -> Sim {
     sim
 }
 
+fn at_once() -> Value {
+    json!({"rollout": {"mode": "AtOnce"}})
+}
+
 #[test]
 fn each_healthy_gainer_frees_one_loser_and_the_last_frees_the_rest() {
     let mut sim = on(&["a", "b"], 1, json!({}));
-    sim.set_stalled("c", true).set_stalled("d", true).apply(placement("p", &["c", "d"], json!({})));
+    sim.set_stalled("c", true).set_stalled("d", true).apply(placement(
+        "p",
+        &["c", "d"],
+        json!({"rollout": {"maxSurge": 2}}),
+    ));
     assert_eq!(sim.wait(9999).restart(0).spread(), "a:1 b:1 c:1 d:1");
     assert_eq!(sim.set_stalled("c", false).settle().restart(1).spread(), "b:1 c:1 d:1");
     assert_eq!(sim.set_stalled("d", false).settle().spread(), "c:1 d:1");
@@ -20,10 +28,10 @@ fn each_healthy_gainer_frees_one_loser_and_the_last_frees_the_rest() {
 }
 
 #[test]
-fn with_no_gainer_a_loser_goes_at_once() {
+fn with_no_gainer_and_no_rolling_limit_a_loser_goes_at_once() {
     let mut sim = Sim::new(&["a", "b"]);
     sim.set_stalled("b", true).put(placement("p", &[], json!({}))).apply(deployment("web", 1));
-    assert_eq!(sim.apply(placement("p", &["b"], json!({}))).spread(), "b:1");
+    assert_eq!(sim.apply(placement("p", &["b"], at_once())).spread(), "b:1");
 }
 
 #[test]
@@ -40,7 +48,7 @@ fn changing_course_does_not_let_go_of_the_only_healthy_copy() {
 fn divided_replicas_shrink_only_as_the_gainer_becomes_available() {
     let mut sim = on(&["a"], 10, weights(&[]));
     sim.set_fits("b", Some(0));
-    assert_eq!(sim.apply(placement("p", &["a", "b"], weights(&[]))).spread(), "a:10 b:5");
+    assert_eq!(sim.apply(placement("p", &["a", "b"], weights(&[]).with(at_once()))).spread(), "a:10 b:5");
     assert_eq!(sim.apply(deployment("web", 10).with_image("app:2")).image("a"), "app:2");
     for ready in 1..=5 {
         sim.set_fits("b", Some(ready));

@@ -8,9 +8,9 @@ use std::{
 };
 
 use berth_model::{
-    BindingHealth, ClusterName, ClusterState, Content, ContentHash, Intent, Node, Object, ObjectKey, Quantity,
-    Revision, Truth, Verdict, Workload, WorkloadId,
-    rules::{ClusterRule, MembershipSpec, PoolSpec, Rule},
+    BindingHealth, ClusterName, ClusterState, Content, ContentHash, Intent, Node, Object, ObjectKey, Operations, Quantity,
+    Revision, Scope, Truth, Verdict, Workload, WorkloadId,
+    rules::{ApprovalSpec, BudgetSpec, ClusterRule, MembershipSpec, PoolSpec, Rule, RunSpec, RunStages},
 };
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -20,7 +20,7 @@ use super::{
     cluster::{Cluster, Copy},
     manifests::{Manifest, rule, web},
 };
-use crate::{Accepted, Affected, Change, Contents, Plan, World, clock::after, plan};
+use crate::{Accepted, Affected, Brake, Change, Contents, Plan, World, clock::after, plan};
 
 #[derive(Default)]
 pub struct Bodies {
@@ -46,6 +46,10 @@ pub struct Sim {
     /// Who makes the next edits.
     pub author: &'static str,
     pub workloads: BTreeMap<WorkloadId, Arc<Workload>>,
+    pub operations: BTreeMap<Scope, Operations>,
+    /// How many draws the brake has given.
+    pub draws: u32,
+    brake: Brake,
     intent: BTreeMap<ObjectKey, (Intent, Revision, Value)>,
     health: BTreeMap<(WorkloadId, ClusterName), BindingHealth>,
     wakes: BTreeMap<WorkloadId, Timestamp>,
@@ -63,6 +67,7 @@ fn admitted(manifest: &Value) -> Object {
 
 fn accept<'a>((intent, revision, manifest): &'a (Intent, Revision, Value)) -> Accepted<'a> {
     let spec = &manifest["spec"];
+    let in_shop = |kind, name| rule(kind, name, json!({})).key();
     let rule = match manifest["kind"].as_str().unwrap() {
         "Cluster" => {
             let rule = ClusterRule { labels: intent.labels.clone(), spec: parse(spec), ..ClusterRule::default() };
@@ -83,6 +88,25 @@ fn accept<'a>((intent, revision, manifest): &'a (Intent, Revision, Value)) -> Ac
         "KindRule" => Some(Rule::Kind(parse(spec))),
         "Quota" => Some(Rule::Quota(parse(spec))),
         "Reschedule" => Some(Rule::Reschedule(parse(spec))),
+        "Run" => Some(Rule::Run(Arc::new(RunSpec {
+            placement: in_shop("Placement", "p"),
+            revision: spec["revision"].as_u64(),
+            stages: match spec["strategy"].as_str() {
+                Some(name) => RunStages::Of(in_shop("Strategy", name)),
+                None => RunStages::Inline(parse(&spec["stages"])),
+            },
+            state: parse(&spec["state"]),
+        }))),
+        "Strategy" => Some(Rule::Strategy(parse(&spec["stages"]))),
+        "Approval" => Some(Rule::Approval(Arc::new(ApprovalSpec {
+            run: in_shop("Run", spec["run"].as_str().unwrap()),
+            stage: parse(&spec["stage"]),
+            moment: parse(&spec["moment"]),
+            approved: true,
+        }))),
+        "Budget" => {
+            Some(Rule::Budget(Arc::new(BudgetSpec { placement: in_shop("Placement", "p"), budget: parse(spec) })))
+        }
         _ => None,
     };
     let annotations = &manifest["metadata"]["annotations"];
@@ -142,6 +166,19 @@ impl Sim {
 
     pub fn set_fits(&mut self, name: &str, replicas: Option<u32>) -> &mut Self {
         self.cluster(name).fits = replicas.map(|replicas| (replicas, self.now));
+        self
+    }
+
+    pub fn operate(&mut self, scope: Scope, change: impl FnOnce(&mut Operations)) -> &mut Self {
+        let operations = self.operations.entry(scope.clone()).or_default();
+        change(operations);
+        self.world.set_operations(&scope, Some(operations.clone()), &mut self.affected);
+        self
+    }
+
+    pub fn set_braking(&mut self, engaged: bool) -> &mut Self {
+        self.brake.engaged = engaged;
+        self.world.set_brake(self.brake, &mut self.affected);
         self
     }
 
@@ -214,6 +251,8 @@ impl Sim {
         while let Some(id) = self.affected.pop_first() {
             budget = budget.checked_sub(1).expect("workloads keep marking each other");
             let plan = self.plan(&id);
+            assert!(!(plan.draws && self.brake.engaged), "{id} draws on an engaged brake");
+            self.draws += u32::from(plan.draws);
             self.wakes.remove(&id);
             self.wakes.extend(plan.wake.map(|wake| (id.clone(), wake)));
             for (content, secret) in plan.contents {
@@ -288,6 +327,11 @@ impl Sim {
         for ((id, name), health) in &self.health {
             loads.push(Box::new(move |world, out| world.set_health(id, name, Some(health.clone()), out)));
         }
+        for (scope, operations) in &self.operations {
+            loads.push(Box::new(move |world, out| world.set_operations(scope, Some(operations.clone()), out)));
+        }
+        let brake = self.brake;
+        loads.push(Box::new(move |world, out| world.set_brake(brake, out)));
         let mut loads: Vec<_> = loads.into_iter().enumerate().collect();
         loads.sort_by_cached_key(|(index, _)| ContentHash::of(&(seed, index)));
         let mut world = World::default();

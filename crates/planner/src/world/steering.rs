@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use berth_model::{
-    ClusterName, ObjectKey, Operations, Scope, WorkloadId,
+    ClusterName, Drain, ObjectKey, Operations, Scope, WorkloadId,
     rules::{ApprovalSpec, Budget, Rule, RunSpec, RunStages, Stage},
 };
 use jiff::SignedDuration;
@@ -42,6 +42,10 @@ impl Default for Brake {
 impl Steering {
     pub fn workload(&self, id: &WorkloadId) -> Option<&Operations> {
         self.workloads.get(id)
+    }
+
+    pub fn drain(&self, name: &str) -> Option<&Drain> {
+        self.clusters.get(name)?.drain.as_ref()
     }
 
     /// Whether the cluster may be given no workload that it does not have.
@@ -84,6 +88,7 @@ impl World {
     }
 
     pub fn set_brake(&mut self, brake: Brake, affected: &mut Affected) {
+        // Engaging it changes no stored plan: a removal has either drawn already, or meets the brake when it is due.
         if std::mem::replace(&mut self.steering.brake, brake).established != brake.established {
             let holding = self.workloads.iter().filter(|(_, stored)| !stored.workload.holds.is_empty());
             affected.extend(holding.map(|(id, _)| id.clone()));

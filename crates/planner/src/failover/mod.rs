@@ -1,5 +1,7 @@
 //! Which clusters a workload must leave or stay away from, and when it may return.
 
+mod requests;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -14,7 +16,7 @@ use jiff::Timestamp;
 use crate::{
     World,
     clock::{Clock, after},
-    gate::is_suspended,
+    gate::Observed,
     place::Member,
     world::selectors,
 };
@@ -47,6 +49,8 @@ pub(crate) fn move_for(spec: &PlacementSpec, cause: Option<EvictionCause>) -> Mo
         Some(EvictionCause::Cluster) => spec.failover.cluster_move.unwrap_or(spec.moving),
         Some(EvictionCause::Unhealthy) => spec.failover.unhealthy_move.unwrap_or(spec.moving),
         Some(EvictionCause::Requested) if spec.moving.order == MoveOrder::Manual => Move::default(),
+        // A workload that must never run twice still breaks first, but no deadline cuts a drain's wait short.
+        Some(EvictionCause::Drained) if spec.moving.order != MoveOrder::BreakFirst => Move::default(),
         Some(EvictionCause::Requested | EvictionCause::Drained) | None => spec.moving,
     }
 }
@@ -66,6 +70,7 @@ pub(crate) fn assess(
     review.requests();
     let (troubled, due) = review.clusters();
     review.evict(due);
+    review.drains();
     review.returns(&troubled);
     review.caps();
     review.constraints
@@ -83,6 +88,10 @@ struct Review<'a> {
 }
 
 impl<'a> Review<'a> {
+    fn observed(&self) -> Observed<'a> {
+        Observed { world: self.world, id: self.id }
+    }
+
     fn holds(&self, cluster: &str) -> bool {
         self.workload.decision.targets.contains_key(cluster)
     }
@@ -190,6 +199,9 @@ impl<'a> Review<'a> {
             let cause = match (standing, due.remove(&name)) {
                 (Some(EvictionCause::Requested), _) => EvictionCause::Requested,
                 (_, true) => EvictionCause::Cluster,
+                (Some(EvictionCause::Drained), _) if self.world.steering.drain(&name).is_some() => {
+                    EvictionCause::Drained
+                }
                 _ if self.has_stayed_unhealthy(&name, standing) => EvictionCause::Unhealthy,
                 _ => continue,
             };
@@ -204,38 +216,11 @@ impl<'a> Review<'a> {
 
     /// Without a fresh observation, the last judgement stands.
     fn has_stayed_unhealthy(&mut self, cluster: &ClusterName, standing: Option<EvictionCause>) -> bool {
-        let patience = self.spec.failover.unhealthy_seconds.filter(|_| !is_suspended(&self.spec, cluster));
+        let patience = self.spec.failover.unhealthy_seconds.filter(|_| !self.observed().is_paused(&self.spec, cluster));
         patience.is_some_and(|seconds| match self.health(cluster) {
             Some(health) => health.unhealthy_since.is_some_and(|since| self.clock.reached(after(since, seconds))),
             None => standing == Some(EvictionCause::Unhealthy),
         })
-    }
-
-    fn requests(&mut self) {
-        let requests: Vec<_> = self.world.requests(self.id).collect();
-        let exists = |uid: &SmolStr| requests.iter().any(|(entry, _)| entry.uid == *uid);
-        self.workload.decision.rescheduled.retain(exists);
-        self.workload.memory.declined.retain(exists);
-        let mut evicted = BTreeSet::new();
-        for (entry, request) in &requests {
-            let open = !self.workload.decision.rescheduled.contains(&entry.uid);
-            if open && self.pinned && request.evict_from.as_ref().is_none_or(|cluster| self.holds(cluster)) {
-                self.workload.decision.rescheduled.push(entry.uid.clone());
-                self.workload.memory.declined.push(entry.uid.clone());
-            }
-            if self.workload.memory.declined.contains(&entry.uid) {
-                self.say(format!("{} was declined: {HAS_VOLUMES}", entry.key));
-                continue;
-            }
-            self.constraints.requests.extend(open.then(|| entry.uid.clone()));
-            self.constraints.rebalance |= open && request.evict_from.is_none();
-            evicted.extend(request.evict_from.clone());
-        }
-        let Workload { memory, decision, bindings, .. } = &mut *self.workload;
-        let leaving = |name: &ClusterName| bindings.contains_key(name) && !decision.targets.contains_key(name);
-        memory.evictions.retain(|name, eviction| eviction.cause != EvictionCause::Requested || leaving(name));
-        let eviction = Eviction { cause: EvictionCause::Requested, quiet_since: None };
-        memory.evictions.extend(evicted.into_iter().map(|name| (name, eviction)));
     }
 
     /// Lets the workload back onto the clusters that it left, once they have been quiet for long enough.
@@ -246,6 +231,9 @@ impl<'a> Review<'a> {
         memory.evictions.retain(|name, eviction| {
             if world.clusters.fleet.member(name).is_none() {
                 return eviction.cause == EvictionCause::Requested;
+            }
+            if eviction.cause == EvictionCause::Drained {
+                return world.steering.drain(name).is_some();
             }
             let (lasts, quiet_seconds) = match eviction.cause {
                 EvictionCause::Cluster => (troubled.contains(name), failback.unwrap_or(0)),
