@@ -259,6 +259,7 @@ impl Deciding<'_> {
             return back;
         }
         let outcome = attempt(limits.rebalance, &limits.barred);
+        let outcome = limits.keep_capacity(self.spec, held, outcome, |barred| attempt(limits.rebalance, barred));
         if fits(&outcome) || limits.recovering.is_empty() {
             return outcome;
         }

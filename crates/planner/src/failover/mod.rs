@@ -35,6 +35,8 @@ pub(crate) struct Constraints {
     pub barred: BTreeSet<ClusterName>,
     /// Those of `barred` that have recovered and only wait out a quiet period. They serve if nothing else does.
     pub recovering: BTreeSet<ClusterName>,
+    /// Those of `barred` that hold a copy, and are barred only by a drain.
+    draining: Vec<ClusterName>,
     /// A quiet period has just ended.
     pub failback: bool,
     /// A request to rebalance is open.
@@ -257,6 +259,8 @@ impl<'a> Review<'a> {
             true
         });
         constraints.barred.extend(memory.evictions.keys().cloned());
+        let drained = memory.evictions.iter().filter(|(_, eviction)| eviction.cause == EvictionCause::Drained);
+        constraints.draining = drained.map(|(name, _)| name.clone()).filter(|n| decision.targets.contains_key(n)).collect();
     }
 
     /// Limits each cluster to the replicas that fit there, and lifts the limit after a while.

@@ -1,17 +1,42 @@
 //! Evictions that people ask for: `Reschedule` requests and drains.
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use berth_model::{
-    ClusterName, Eviction, EvictionCause, Refusal, SmolStr, Workload,
-    rules::{Amount, RescheduleSpec},
+    ClusterName, Eviction, EvictionCause, Refusal, Share, SmolStr, Workload,
+    rules::{Amount, PlacementSpec, RescheduleSpec},
 };
 
-use super::{HAS_VOLUMES, Review};
+use super::{Constraints, HAS_VOLUMES, Review};
 use crate::{
     gate::{budget, copies::Copies},
+    place::Outcome,
     world::selectors,
 };
+
+impl Constraints {
+    /// A drain must not shrink a workload that picks a number of clusters. If `outcome` does, as few drained clusters
+    /// as make up the number are let off. `attempt` places with other clusters barred.
+    pub fn keep_capacity(
+        &self,
+        spec: &PlacementSpec,
+        held: &[Share],
+        outcome: Outcome,
+        attempt: impl Fn(&BTreeSet<ClusterName>) -> Outcome,
+    ) -> Outcome {
+        let Some(max) = spec.pick.max.filter(|_| !spec.replicas.is_divided()) else { return outcome };
+        let count = |outcome: &Outcome| outcome.shares.as_ref().map_or(0, Vec::len);
+        let (mut best, mut barred) = (outcome, Cow::Borrowed(&self.barred));
+        for name in &self.draining {
+            if count(&best) >= held.len().min(max as usize) {
+                break;
+            }
+            barred.to_mut().remove(name);
+            best = Some(attempt(&barred)).filter(|other| count(other) > count(&best)).unwrap_or(best);
+        }
+        best
+    }
+}
 
 impl Review<'_> {
     pub(super) fn requests(&mut self) {
@@ -121,12 +146,6 @@ impl Review<'_> {
         for (name, _) in draining {
             let is_evicted = self.workload.memory.evictions.contains_key(name);
             if !self.holds(name) {
-                let is_left = self.workload.bindings.get(name).is_some_and(|binding| binding.rendering.is_some());
-                let is_short =
-                    self.spec.pick.max.is_some_and(|max| self.workload.decision.targets.len() < max as usize);
-                if is_evicted && is_left && is_short && !self.workload.memory.divided {
-                    self.say(format!("not moved off {name}: no other cluster fits"));
-                }
                 continue;
             }
             let is_copied_to_all = self.spec.pick.max.is_none() && !self.workload.memory.divided;

@@ -35,7 +35,9 @@ pub(super) fn all(
         } else {
             one(view, name, holdings.get(name).copied())
         };
-        if old != next.as_ref() {
+        // The number means nothing to a cluster, so a revision that passes it by does not disturb it.
+        let renumbered = old.zip(next.as_ref()).map(|(old, next)| Binding { number: next.number, ..old.clone() });
+        if renumbered.as_ref().or(old) != next.as_ref() {
             next.iter_mut().for_each(|next| next.revision = 0);
             tenures.push((name.clone(), next.as_ref().and_then(|next| tenure(view, name, next, now))));
         }

@@ -62,12 +62,6 @@ impl<'a> Step<'a, '_> {
             || (self.holds.contains_key(cluster) && target.and(self.view.held(cluster)).is_none())
     }
 
-    /// A drain keeps capacity: it takes neither the last copy nor one of a fixed number.
-    fn is_irreplaceable(&self, cause: Option<EvictionCause>) -> bool {
-        let wanted = self.view.spec().pick.max.filter(|_| !self.workload.memory.divided).unwrap_or(1);
-        cause == Some(EvictionCause::Drained) && self.workload.decision.targets.len() < wanted as usize
-    }
-
     /// How much a cluster holds beyond its target: replicas if they are divided, else copies.
     fn surplus(&self, cluster: &str) -> u32 {
         let Some(held) = self.view.held(cluster) else { return 0 };
@@ -120,8 +114,7 @@ impl<'a> Step<'a, '_> {
             };
             if leaves && kept == 0 && surplus > 0 {
                 let regardless = breaks || is_late;
-                if self.is_irreplaceable(departure.cause)
-                    || !floor.release(self.view, name, departure.cause, regardless)
+                if !floor.release(self.view, name, departure.cause, regardless)
                 {
                     self.holds.insert(name.clone(), Hold::Budget);
                     kept = surplus;

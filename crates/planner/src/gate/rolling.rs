@@ -32,7 +32,7 @@ pub(super) struct Floor {
     serving: usize,
     available: usize,
     least_serving: usize,
-    /// For a drain.
+    /// For a drain, which also spares the last copy of a workload that has nowhere else to go.
     least_available: usize,
     /// No extra copy is allowed, so old ones go first.
     pub makes_room: bool,
@@ -50,7 +50,7 @@ impl Floor {
             serving: clusters().filter(|name| view.copies.is(name, State::Serving)).count(),
             available: clusters().filter(|name| view.copies.is_available(name)).count(),
             least_serving: if rolls { least } else { 0 },
-            least_available: budget::least_available(view.observed, view.workload),
+            least_available: budget::least_available(view.observed, view.workload).max(view.targets().next().is_none().into()),
             makes_room,
         }
     }

@@ -25,6 +25,7 @@ pub struct Copy {
     pub manifest: Value,
     /// The write that created it.
     pub uid: u32,
+    stamp: ContentHash,
     pub available: u32,
     pub orphaned: bool,
 }
@@ -64,7 +65,7 @@ impl Cluster {
         let image = main.manifest.pointer("/spec/template/spec/containers/0/image").and_then(Value::as_str);
         main.available = if image.is_some_and(|image| image.starts_with("bad")) { 0 } else { replicas.min(most) };
         health.available = Some(main.available);
-        health.healthy = main.available == replicas;
+        health.healthy = main.available == replicas && main.stamp == item.stamp(binding.replicas);
         health.unhealthy_since = self.stalled.filter(|_| !health.healthy);
         health.unschedulable = self.fits.iter().flat_map(|(most, since)| (*most..replicas).map(|_| *since)).collect();
         health.finished = self.finishes_runs && !item.run.is_empty();
@@ -78,9 +79,9 @@ impl Cluster {
         if let Some((path, replicas)) = item.replicas_path.as_ref().zip(replicas) {
             berth_kinds::set_pointer(&mut manifest, path, replicas.into());
         }
-        let blank = Copy { manifest: Value::Null, uid: self.writes, available: 0, orphaned: false };
+        let blank = Copy { manifest: Value::Null, uid: self.writes, stamp: item.content, available: 0, orphaned: false };
         let copy = self.copies.entry(item.key.clone()).or_insert(blank);
-        copy.orphaned = false;
+        (copy.orphaned, copy.stamp) = (false, item.stamp(replicas));
         if copy.manifest != manifest {
             copy.manifest = manifest;
             self.writes += 1;

@@ -4,6 +4,7 @@ mod claims;
 mod cluster;
 mod deciding;
 mod failover;
+mod gate;
 mod histories;
 mod manifests;
 mod moves;

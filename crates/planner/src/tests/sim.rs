@@ -49,9 +49,11 @@ pub struct Sim {
     pub operations: BTreeMap<Scope, Operations>,
     /// How many draws the brake has given.
     pub draws: u32,
+    /// Leaves out the checks that plan everything again, which take most of the time.
+    pub hasty: bool,
     brake: Brake,
     intent: BTreeMap<ObjectKey, (Intent, Revision, Value)>,
-    health: BTreeMap<(WorkloadId, ClusterName), BindingHealth>,
+    pub health: BTreeMap<(WorkloadId, ClusterName), BindingHealth>,
     wakes: BTreeMap<WorkloadId, Timestamp>,
     revision: Revision,
 }
@@ -231,6 +233,13 @@ impl Sim {
         self.settle()
     }
 
+    /// Lets time pass in one leap, without planning.
+    pub fn leap(&mut self, seconds: u32) -> &mut Self {
+        self.now = after(self.now, seconds);
+        self.affected.extend(self.wakes.extract_if(.., |_, wake| *wake <= self.now).map(|(id, _)| id));
+        self
+    }
+
     pub fn settle(&mut self) -> &mut Self {
         for _ in 0..50 {
             self.schedule().sync();
@@ -276,6 +285,9 @@ impl Sim {
     }
 
     fn assert_settled(&self, id: &WorkloadId, when: &str) {
+        if self.hasty {
+            return;
+        }
         match self.plan(id).change {
             Change::None => {}
             Change::Forget => panic!("{id} is forgotten {when}"),
