@@ -260,7 +260,8 @@ impl<'a> Review<'a> {
         });
         constraints.barred.extend(memory.evictions.keys().cloned());
         let drained = memory.evictions.iter().filter(|(_, eviction)| eviction.cause == EvictionCause::Drained);
-        constraints.draining = drained.map(|(name, _)| name.clone()).filter(|n| decision.targets.contains_key(n)).collect();
+        constraints.draining =
+            drained.map(|(name, _)| name.clone()).filter(|n| decision.targets.contains_key(n)).collect();
     }
 
     /// Limits each cluster to the replicas that fit there, and lifts the limit after a while.

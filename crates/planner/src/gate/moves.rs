@@ -114,8 +114,7 @@ impl<'a> Step<'a, '_> {
             };
             if leaves && kept == 0 && surplus > 0 {
                 let regardless = breaks || is_late;
-                if !floor.release(self.view, name, departure.cause, regardless)
-                {
+                if !floor.release(self.view, name, departure.cause, regardless) {
                     self.holds.insert(name.clone(), Hold::Budget);
                     kept = surplus;
                 }

@@ -50,7 +50,8 @@ impl Floor {
             serving: clusters().filter(|name| view.copies.is(name, State::Serving)).count(),
             available: clusters().filter(|name| view.copies.is_available(name)).count(),
             least_serving: if rolls { least } else { 0 },
-            least_available: budget::least_available(view.observed, view.workload).max(view.targets().next().is_none().into()),
+            least_available: budget::least_available(view.observed, view.workload)
+                .max(view.targets().next().is_none().into()),
             makes_room,
         }
     }

@@ -79,7 +79,8 @@ impl Cluster {
         if let Some((path, replicas)) = item.replicas_path.as_ref().zip(replicas) {
             berth_kinds::set_pointer(&mut manifest, path, replicas.into());
         }
-        let blank = Copy { manifest: Value::Null, uid: self.writes, stamp: item.content, available: 0, orphaned: false };
+        let blank =
+            Copy { manifest: Value::Null, uid: self.writes, stamp: item.content, available: 0, orphaned: false };
         let copy = self.copies.entry(item.key.clone()).or_insert(blank);
         (copy.orphaned, copy.stamp) = (false, item.stamp(replicas));
         if copy.manifest != manifest {

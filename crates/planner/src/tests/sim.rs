@@ -8,8 +8,8 @@ use std::{
 };
 
 use berth_model::{
-    BindingHealth, ClusterName, ClusterState, Content, ContentHash, Intent, Node, Object, ObjectKey, Operations, Quantity,
-    Revision, Scope, Truth, Verdict, Workload, WorkloadId,
+    BindingHealth, ClusterName, ClusterState, Content, ContentHash, Intent, Node, Object, ObjectKey, Operations,
+    Quantity, Revision, Scope, Truth, Verdict, Workload, WorkloadId,
     rules::{ApprovalSpec, BudgetSpec, ClusterRule, MembershipSpec, PoolSpec, Rule, RunSpec, RunStages},
 };
 use jiff::Timestamp;

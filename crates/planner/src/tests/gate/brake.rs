@@ -58,7 +58,8 @@ fn a_protected_object_always_waits() {
 fn a_member_that_leaves_a_set_draws_once() {
     let select = json!([{"kind": "ConfigMap"}]);
     let spec = json!({"unit": "Set", "claim": "Shared", "select": select, "release": {"deselected": "Remove"}});
-    let (set, [one, two, three]) = (placement("p", &[], spec), ["one", "two", "three"].map(|name| config_map(name, "1")));
+    let (set, [one, two, three]) =
+        (placement("p", &[], spec), ["one", "two", "three"].map(|name| config_map(name, "1")));
     let mut sim = Sim::new(&["a", "b"]);
     sim.put(one.clone()).put(two.clone()).put(three).apply(set.clone()).wait(600);
     assert_eq!((&*sim.delete(&one).spread_of(&one.key()), sim.draws), ("", 1));

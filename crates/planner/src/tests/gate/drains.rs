@@ -22,7 +22,9 @@ fn a_drain_makes_before_it_breaks_whatever_the_deadline() {
 
 #[test]
 fn what_does_not_fit_stays_and_says_so() {
-    for (clusters, spec, images) in [(&["a"][..], json!({}), "1 - - -"), (&["a", "b"], picking(2, json!({})), "1 1 - -")] {
+    for (clusters, spec, images) in
+        [(&["a"][..], json!({}), "1 - - -"), (&["a", "b"], picking(2, json!({})), "1 1 - -")]
+    {
         let mut sim = running(clusters, spec);
         assert_eq!(sim.set_drain("a", Some(false)).settle().restart(0).images(), images);
         assert_eq!(sim.notice(), "not moved off a: no other cluster fits");
@@ -59,7 +61,8 @@ fn a_workload_on_every_cluster_loses_as_many_as_its_budget_allows_until_uncordon
 fn volumes_stay_unless_the_placement_moves_them() {
     for (moves, images) in [(false, "1 - - -"), (true, "- 1 - -")] {
         let mut sim = running(&[], picking(1, json!({"failover": {"moveVolumes": moves}})));
-        sim.put(claim("data")).apply(deployment("web", 2).mounting(json!({"persistentVolumeClaim": {"claimName": "data"}})));
+        sim.put(claim("data"))
+            .apply(deployment("web", 2).mounting(json!({"persistentVolumeClaim": {"claimName": "data"}})));
         assert_eq!(sim.set_drain("a", Some(false)).settle().images(), images);
         assert_eq!(sim.notice().contains("it has volumes"), !moves);
     }

@@ -30,8 +30,10 @@ fn at_once_waits_for_nothing() {
 
 #[test]
 fn an_override_rolls_out_like_any_edit() {
-    let edits = json!([{"patch": [{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "bad"}]}]);
-    let rules = json!({"select": [{"kind": "Deployment"}], "rules": [{"clusters": [{"exclude": ["a"]}], "edits": edits}]});
+    let edits =
+        json!([{"patch": [{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "bad"}]}]);
+    let rules =
+        json!({"select": [{"kind": "Deployment"}], "rules": [{"clusters": [{"exclude": ["a"]}], "edits": edits}]});
     assert_eq!(running(&[], json!({})).apply(rule("Override", "o", rules)).images(), "1 bad 1 1");
 }
 

@@ -69,7 +69,10 @@ fn a_run_that_cannot_work_fails_with_the_cause() {
     let failure = |spec, run| running(&["a", "b"], spec).apply(run).staging().failure.unwrap();
     let partial = json!({"stages": [{"name": "one", "clusters": [{"names": ["a"]}]}]});
     assert_eq!(failure(external(), run("r", "Run", partial)), "the cluster b is in no stage");
-    assert_eq!(failure(external(), run("r", "Run", json!({"revision": 7}))), "revision 7 is not kept; those kept are 1");
+    assert_eq!(
+        failure(external(), run("r", "Run", json!({"revision": 7}))),
+        "revision 7 is not kept; those kept are 1"
+    );
     assert_eq!(failure(json!({}), run("r", "Run", json!({}))), "the rollout of Placement shop/p is not External");
 }
 

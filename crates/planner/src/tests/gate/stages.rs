@@ -41,7 +41,8 @@ fn an_approval_counts_for_its_own_pass_alone() {
 
 #[test]
 fn an_approval_outlasts_its_operation_and_a_restart() {
-    let mut sim = running(&[], staged(json!({"approveBefore": true, "approveAfter": true, "soakSeconds": 9}), json!({})));
+    let mut sim =
+        running(&[], staged(json!({"approveBefore": true, "approveAfter": true, "soakSeconds": 9}), json!({})));
     assert_eq!(sim.images(), "- - - -");
     sim.approve().settle().approve().settle().operate(workload(), |operations| operations.approvals.clear());
     assert_eq!(sim.restart(0).awaited(), None);
