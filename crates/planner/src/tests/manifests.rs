@@ -94,3 +94,16 @@ impl Manifest for Value {
         ObjectKey::new(group, text("/kind"), text("/metadata/namespace"), text("/metadata/name"))
     }
 }
+
+/// Places the namespace `shop` with its contents, unless `spec` says otherwise.
+pub fn set(clusters: &[&str], spec: Value) -> Value {
+    let usual = json!({
+        "select": [{"kind": "Namespace", "name": "shop", "contents": true}],
+        "unit": "Set",
+        "dependencies": "None",
+        "release": {"deleted": "Remove", "deselected": "Remove"},
+        "rollout": {"mode": "AtOnce"},
+        "clusters": [{"names": clusters}],
+    });
+    rule("ClusterPlacement", "all", usual.with(spec))
+}

@@ -389,6 +389,10 @@ impl Sim {
         self.workloads[&web()].clone()
     }
 
+    pub fn set(&self) -> Arc<Workload> {
+        self.workloads[&super::manifests::set(&[], json!({})).key()].clone()
+    }
+
     pub fn verdict(&self) -> Option<Verdict> {
         self.web().decision.failure.as_ref().map(|failure| failure.verdict)
     }
