@@ -78,6 +78,22 @@ pub struct Load {
     pub replicas: u32,
 }
 
+impl Load {
+    /// The pods of copies with these replica counts, each with its namespace and number. An object's own workload has
+    /// a `pod`, and a set has `loads`.
+    pub fn of_copies<'a>(
+        id: &'a WorkloadId,
+        pod: Option<&'a PodShape>,
+        loads: &'a [Self],
+        counts: impl Iterator<Item = Option<u32>>,
+    ) -> impl Iterator<Item = (&'a SmolStr, &'a PodShape, i128)> {
+        let (copies, replicas) =
+            counts.fold((0, 0), |(copies, sum), count| (copies + 1, sum + i128::from(count.unwrap_or(0))));
+        let members = loads.iter().map(move |load| (&load.namespace, &*load.pod, copies * i128::from(load.replicas)));
+        pod.map(|pod| (&id.namespace, pod, replicas)).into_iter().chain(members)
+    }
+}
+
 /// The placement that holds a workload.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -399,6 +415,12 @@ impl Workload {
     /// The items of a target's or a binding's rendering.
     pub fn items(&self, rendering: Option<ContentHash>) -> &[Item] {
         rendering.and_then(|hash| self.renderings.get(&hash)).map_or(&[], |rendering| &rendering.items)
+    }
+
+    /// The pods that count toward quotas, as [`Load::of_copies`] gives them. Finished runs have none.
+    pub fn pods<'a>(&'a self, id: &'a WorkloadId) -> impl Iterator<Item = (&'a SmolStr, &'a PodShape, i128)> {
+        let running = self.decision.targets.iter().filter(|(name, _)| !self.memory.finished.contains(*name));
+        Load::of_copies(id, self.subject.pod.as_deref(), &self.subject.loads, running.map(|(_, it)| it.replicas))
     }
 
     /// Gives the bindings that changed in a commit the revision of that commit.

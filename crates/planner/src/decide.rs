@@ -268,7 +268,7 @@ impl Deciding<'_> {
 
     fn within_quota(&self, shares: &[Share]) -> Result<(), Failure> {
         let (id, counts) = (&self.object.key, shares.iter().map(|share| share.replicas));
-        quota::check(self.world, id, &Use::of_copies(id, self.summary.pod.as_ref(), self.loads, counts))
+        quota::check(self.world, id, &Use::of(Load::of_copies(id, self.summary.pod.as_ref(), self.loads, counts)))
     }
 
     /// The shares that stand when nothing fits. A copied count follows the object as far as quotas allow.

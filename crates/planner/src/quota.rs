@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use berth_model::{
-    Failure, Load, PodShape, Quantity, Resources, SmolStr, Verdict, Workload, WorkloadId, rules::QuotaSpec,
-};
+use berth_model::{Failure, PodShape, Quantity, Resources, SmolStr, Verdict, WorkloadId, rules::QuotaSpec};
 
 use crate::World;
 
@@ -19,25 +17,9 @@ pub(crate) struct Use {
 pub(crate) type Uses = BTreeMap<SmolStr, Use>;
 
 impl Use {
-    /// What a workload's decision uses. Finished runs use nothing.
-    pub fn of(id: &WorkloadId, workload: &Workload) -> Uses {
-        let Workload { subject, decision, memory, .. } = workload;
-        let running = decision.targets.iter().filter(|(name, _)| !memory.finished.contains(*name));
-        Self::of_copies(id, subject.pod.as_deref(), &subject.loads, running.map(|(_, target)| target.replicas))
-    }
-
-    /// Of copies with these counts of the main object's `pod`, or with the `loads` of a set.
-    pub fn of_copies(
-        id: &WorkloadId,
-        pod: Option<&PodShape>,
-        loads: &[Load],
-        counts: impl Iterator<Item = Option<u32>>,
-    ) -> Uses {
-        let (copies, replicas) =
-            counts.fold((0, 0), |(copies, sum), count| (copies + 1, sum + i128::from(count.unwrap_or(0))));
-        let members = loads.iter().map(|load| (&load.namespace, &*load.pod, copies * i128::from(load.replicas)));
+    pub fn of<'a>(pods: impl Iterator<Item = (&'a SmolStr, &'a PodShape, i128)>) -> Uses {
         let mut uses = Uses::new();
-        for (namespace, pod, times) in pod.map(|pod| (&id.namespace, pod, replicas)).into_iter().chain(members) {
+        for (namespace, pod, times) in pods {
             let all = uses.entry(namespace.clone()).or_default();
             all.pods += times;
             add(&mut all.total.requests, &pod.requests, times);
@@ -78,7 +60,8 @@ pub(crate) fn check(world: &World, id: &WorkloadId, wanted: &Uses) -> Result<(),
     let mut stored = None;
     for (namespace, wanted) in wanted {
         for (key, quota) in world.quotas(namespace) {
-            let stored = stored.get_or_insert_with(|| world.workload(id).map(|it| Use::of(id, it)).unwrap_or_default());
+            let stored =
+                stored.get_or_insert_with(|| world.workload(id).map(|it| Use::of(it.pods(id))).unwrap_or_default());
             for (entry, hard) in &quota.hard {
                 let rise = wanted.amount(entry).saturating_sub(stored.get(namespace).map_or(0, |it| it.amount(entry)));
                 let used = world.used(namespace).map_or(0, |used| used.amount(entry));

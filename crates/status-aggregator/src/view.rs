@@ -192,7 +192,6 @@ impl View {
             self.index(id, &new, true);
             self.workloads.insert(id.clone(), new);
         }
-        self.stale.extend(self.quotas.get(&id.namespace).cloned());
         self.touch(id);
     }
 
@@ -204,7 +203,10 @@ impl View {
         for cluster in workload.bindings.keys().chain(workload.decision.targets.keys()) {
             self.by_cluster.set(cluster, id, present);
         }
-        self.by_namespace.set(&id.namespace, id, present);
+        for namespace in workload.subject.loads.iter().map(|load| &load.namespace).chain([&id.namespace]) {
+            self.by_namespace.set(namespace, id, present);
+            self.stale.extend(self.quotas.get(namespace).cloned());
+        }
         self.by_placement.set(&workload.claim.placement, id, present);
         self.stale.insert(workload.claim.placement.clone());
     }

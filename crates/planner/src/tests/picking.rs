@@ -107,7 +107,10 @@ fn a_pick_stays_while_its_pool_is_valid() {
     sim.put(membership("a", json!({"evictAfter": after(sim.now, 60)})));
     assert_eq!(picks(sim.wait(59)), "a");
     assert_eq!((picks(sim.wait(1)), sim.set().decision.group.as_str()), ("c".into(), "tin"));
-    assert_eq!((picks(sim.remove(&pool("tin", "")).remove(&pool("gold", ""))), sim.spread()), ("c".into(), "c:1".into()));
+    assert_eq!(
+        (picks(sim.remove(&pool("tin", "")).remove(&pool("gold", ""))), sim.spread()),
+        ("c".into(), "c:1".into())
+    );
     assert_eq!(sim.set().decision.group, "");
     sim.put(pool("new", "new")).put(membership("b", json!({})).labelled("tier", "new"));
     assert_eq!(picks(&mut sim), "b");
@@ -117,7 +120,9 @@ fn a_pick_stays_while_its_pool_is_valid() {
 fn a_placement_that_is_added_back_prefers_the_cluster_that_still_has_its_copies() {
     let mut sim = fleet(&[("a", "tier", "tin")]);
     sim.apply(pooled(json!({})));
-    for index in 0..20 { sim.join(&format!("new-{index}")); }
+    for index in 0..20 {
+        sim.join(&format!("new-{index}"));
+    }
     sim.settle().remove(&pooled(json!({}))).schedule();
     let writes = sim.writes();
     assert_eq!((picks(sim.put(pooled(json!({})))), sim.writes()), ("a".into(), writes));

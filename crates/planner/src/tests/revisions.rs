@@ -12,7 +12,11 @@ fn at_once(clusters: &[&str], spec: Value) -> Value {
 
 fn tagging(tag: &str) -> Value {
     let edit = json!({"image": {"component": "Tag", "op": "replace", "value": tag}});
-    rule("Override", "tag", json!({"select": [{"kind": "Deployment"}], "rules": [{"clusters": [{"names": ["b"]}], "edits": [edit]}]}))
+    rule(
+        "Override",
+        "tag",
+        json!({"select": [{"kind": "Deployment"}], "rules": [{"clusters": [{"names": ["b"]}], "edits": [edit]}]}),
+    )
 }
 
 fn configured(replicas: u32) -> Value {
@@ -66,7 +70,8 @@ fn scaling_and_moving_are_shifts_and_no_revisions() {
     by(&mut sim, "cy").apply(at_once(&["b", "c"], json!({"omit": [{"kind": "Job", "path": "/spec/x"}]})));
     sim.set_tainted("b", true).settle();
     let history = &sim.web().history;
-    let lines = history.shifts.iter().map(|it| format!("{}: {} +{:?} -{:?}", it.act.by, it.act.note, it.gained, it.lost));
+    let lines =
+        history.shifts.iter().map(|it| format!("{}: {} +{:?} -{:?}", it.act.by, it.act.note, it.gained, it.lost));
     let expected = [
         r#"ada: Placement shop/p placed it +{"a": Some(2)} -{}"#,
         r#"bo: its replica count changed +{"a": Some(3)} -{}"#,
@@ -74,16 +79,21 @@ fn scaling_and_moving_are_shifts_and_no_revisions() {
         r#": b was tainted or unusable +{} -{"b": Some(5)}"#,
     ];
     assert_eq!((lines.collect::<Vec<_>>(), numbers(&sim)), (expected.map(String::from).into(), vec![1]));
-    for replicas in 6..30 { sim.apply(deployment("web", replicas)); }
+    for replicas in 6..30 {
+        sim.apply(deployment("web", replicas));
+    }
     assert_eq!(sim.web().history.shifts.len(), 10);
 }
 
 #[test]
 fn the_limit_spares_a_revision_that_a_cluster_still_runs() {
-    let limited = |suspended: &[&str]| at_once(&[], json!({"rollout": {"historyLimit": 2}, "suspend": {"clusters": suspended}}));
+    let limited =
+        |suspended: &[&str]| at_once(&[], json!({"rollout": {"historyLimit": 2}, "suspend": {"clusters": suspended}}));
     let mut sim = Sim::new(&["a", "b"]);
     sim.put(limited(&[])).apply(deployment("web", 1)).apply(limited(&["b"]));
-    for tag in 2..=5 { sim.apply(deployment("web", 1).with_image(&format!("app:{tag}"))); }
+    for tag in 2..=5 {
+        sim.apply(deployment("web", 1).with_image(&format!("app:{tag}")));
+    }
     assert_eq!(numbers(&sim), [1, 4, 5]);
     assert_eq!(numbers(sim.apply(limited(&[]))), [4, 5]);
 }
@@ -96,7 +106,9 @@ fn a_rollback_renders_the_old_inputs_at_todays_count_from_the_needed_contents_al
     let needed = needed_contents(&sim.web(), &sim.bodies).unwrap();
     sim.bodies.stored.retain(|hash, _| needed.contains(hash));
 
-    operate(&mut sim, web(), rollback(2, 1)).apply(at_once(&[], json!({}))).apply(deployment("web", 4).with_image("app:2"));
+    operate(&mut sim, web(), rollback(2, 1))
+        .apply(at_once(&[], json!({})))
+        .apply(deployment("web", 4).with_image("app:2"));
     assert_eq!((sim.spread(), sim.image("a"), sim.image("b")), ("a:4 b:4".into(), json!("app:1"), json!("app:old")));
     assert_eq!(sim.spread_of(&config_map("config", "").key()), "a:1 b:1");
     assert_eq!((sim.web().history.current, sim.web().history.rolled_back.clone().unwrap().by), (1, "oncall".into()));
@@ -114,7 +126,10 @@ fn a_rollback_of_a_set_deletes_no_data() {
     sim.put(wrapped("2")).put(claim("data")).put(config_map("new", "1")).apply(deployment("web", 2));
     let id = sim.set().claim.placement.clone();
     operate(&mut sim, id, rollback(2, 1));
-    assert_eq!((sim.spread(), sim.field("a", &config_map("inner", "").key(), "/data/value")), ("a:1".into(), json!("1")));
+    assert_eq!(
+        (sim.spread(), sim.field("a", &config_map("inner", "").key(), "/data/value")),
+        ("a:1".into(), json!("1"))
+    );
     assert!(sim.copy("a", &config_map("new", "").key()).is_none() && sim.copy("a", &claim("data").key()).is_some());
     assert_eq!(sim.set().members[&web()].generation, 0);
 }

@@ -1,6 +1,9 @@
 //! Namespaces and other sets, placed as one.
 
+use std::collections::BTreeMap;
+
 use berth_model::{ObjectKey, Role, Verdict, rules::DriftMode};
+use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use serde_json::{Value, json};
 
 use super::{manifests::*, sim::Sim};
@@ -21,7 +24,8 @@ fn shop(clusters: &[&str]) -> Sim {
 
 fn held(sim: &Sim, cluster: &str) -> String {
     let copies = sim.clusters[cluster].copies.iter();
-    let mut names: Vec<_> = copies.map(|(key, it)| format!("{}{}", key.name, if it.orphaned { "?" } else { "" })).collect();
+    let mut names: Vec<_> =
+        copies.map(|(key, it)| format!("{}{}", key.name, if it.orphaned { "?" } else { "" })).collect();
     names.sort();
     names.join(" ")
 }
@@ -37,14 +41,21 @@ fn labelled_maps(release: &str) -> Value {
 
 fn signing(select: Value, more: Value) -> Value {
     let edit = json!({"patch": [{"op": "add", "path": "/metadata/annotations", "value": {"on": "${cluster.name}"}}]});
-    rule("ClusterOverride", "sign", json!({"select": [select], "variables": true, "rules": [{"edits": [edit]}]}).with(more))
+    rule(
+        "ClusterOverride",
+        "sign",
+        json!({"select": [select], "variables": true, "rules": [{"edits": [edit]}]}).with(more),
+    )
 }
 
 #[test]
 fn a_namespace_brings_its_contents_later_ones_too_and_takes_them_away() {
     let mut sim = shop(&["a", "b"]);
     sim.apply(set(&["a"], json!({}))).apply(config_map("late", "1")).restart(0);
-    assert_eq!((held(&sim, "a"), held(&sim, "b"), sim.spread()), ("config late shop web".into(), "".into(), "a:2".into()));
+    assert_eq!(
+        (held(&sim, "a"), held(&sim, "b"), sim.spread()),
+        ("config late shop web".into(), "".into(), "a:2".into())
+    );
     assert_eq!((sim.workloads.len(), sim.set().members.len(), sim.set().bindings["a"].replicas), (1, 4, None));
     assert_eq!(held(sim.delete(&config_map("late", "1")), "a"), "config shop web");
 
@@ -101,7 +112,10 @@ fn items_carry_the_placements_policy_and_omit_reaches_every_element() {
     let omit = json!([{"kind": "Service", "path": "/spec/ports/*/nodePort"}]);
     let mut sim = shop(&["a"]);
     sim.put(service.clone());
-    sim.apply(set(&["a"], json!({"omit": omit, "drift": "Report", "coOwn": true, "rollout": {"untracked": ["Service"]}})));
+    sim.apply(set(
+        &["a"],
+        json!({"omit": omit, "drift": "Report", "coOwn": true, "rollout": {"untracked": ["Service"]}}),
+    ));
     assert_eq!(sim.field("a", &service.key(), "/spec/ports"), json!([{"port": 80}, {"port": 443}]));
     let workload = sim.set();
     for item in workload.items(workload.bindings["a"].rendering) {
@@ -168,7 +182,9 @@ fn an_override_drops_one_member_on_one_cluster() {
 
 #[test]
 fn a_deselected_member_is_released_as_the_placement_says() {
-    for (release, left, deleted) in [("Keep", "config shop", "shop"), ("Remove", "shop", "shop"), ("Orphan", "config? shop", "config? shop")] {
+    for (release, left, deleted) in
+        [("Keep", "config shop", "shop"), ("Remove", "shop", "shop"), ("Orphan", "config? shop", "config? shop")]
+    {
         let mut sim = shop(&["a"]);
         sim.put(config_map("config", "1").labelled("in", "yes")).apply(labelled_maps(release));
         sim.apply(config_map("config", "2")).apply(config_map("config", "3")).restart(0);
@@ -232,7 +248,9 @@ fn a_set_counts_toward_its_namespaces_quota() {
 
 #[test]
 fn protection_outlasts_the_deletion_of_its_object() {
-    for (label, value) in [("berth.dev/protected", "true"), ("resourcetemplate.karmada.io/deletion-protected", "Always")] {
+    for (label, value) in
+        [("berth.dev/protected", "true"), ("resourcetemplate.karmada.io/deletion-protected", "Always")]
+    {
         let mut sim = shop(&["a"]);
         sim.put(placement("p", &[], json!({}))).apply(set(&[], json!({})));
         assert!(!sim.set().subject.protected);
@@ -247,7 +265,9 @@ fn protection_outlasts_the_deletion_of_its_object() {
 fn an_edit_in_a_large_namespace_renders_one_object_and_an_edit_of_the_rollout_none() {
     let mut sim = shop(&["a", "b"]);
     sim.put(signing(json!({"kind": "Namespace", "name": "shop", "contents": true}), json!({})));
-    for index in 0..200 { sim.put(config_map(&format!("map-{index}"), "1")); }
+    for index in 0..200 {
+        sim.put(config_map(&format!("map-{index}"), "1"));
+    }
     sim.apply(set(&[], json!({}))).restart(0).bodies.reads.take();
     // The list of the revision before is read for the history and for rendering.
     assert_eq!(sim.apply(config_map("map-7", "2")).bodies.reads.take(), 3);
@@ -257,7 +277,10 @@ fn an_edit_in_a_large_namespace_renders_one_object_and_an_edit_of_the_rollout_no
     let before = sim.set();
     let after = sim.apply(set(&[], json!({"rollout": {"mode": "Rolling", "maxUnavailable": 2}}))).set();
     assert_eq!((sim.bodies.reads.get(), after.claim.generation), (0, 2));
-    assert_eq!((&after.decision, &after.bindings, &after.history), (&before.decision, &before.bindings, &before.history));
+    assert_eq!(
+        (&after.decision, &after.bindings, &after.history),
+        (&before.decision, &before.bindings, &before.history)
+    );
     assert_eq!((after.memory.placed, after.memory.rendered), (before.memory.placed, before.memory.rendered));
 }
 
@@ -270,8 +293,66 @@ fn among_many_sets_an_edit_marks_only_its_own() {
     };
     let inside = |index| config_map("config", "1").with(json!({"metadata": {"namespace": name(index)}}));
     let mut sim = Sim::new(&["a"]);
-    for index in 0..300 { sim.put(own(index)).put(namespace(&name(index))).put(inside(index)); }
+    for index in 0..300 {
+        sim.put(own(index)).put(namespace(&name(index))).put(inside(index));
+    }
     assert_eq!(sim.schedule().workloads.len(), 300);
     sim.put(own(5)).put(namespace(&name(6))).put(inside(7));
     assert_eq!(Vec::from_iter(sim.affected.iter().map(|id| &id.name)), ["team-5", "team-6", "team-7"]);
+}
+
+/// Versions of the objects and rules that bear on the set of `shop`.
+fn versions() -> Vec<Value> {
+    let contents = json!({"kind": "Namespace", "labels": {"signed": "yes"}, "contents": true});
+    let on_gold = |edit| json!({"select": [{"kind": "ConfigMap"}], "rules": [{"clusters": [{"labels": {"tier": "gold"}}], "edits": [edit]}]});
+    let mut all = vec![
+        namespace("shop"),
+        namespace("shop").labelled("signed", "yes"),
+        signing(contents, json!({})),
+        signing(json!({"kind": "ConfigMap", "labels": {"in": "yes"}}), json!({})),
+        rule("Override", "gold", on_gold(json!({"drop": {}}))),
+        rule("Override", "gold", on_gold(json!({"labels": {"op": "add", "values": {"gold": "yes"}}}))),
+        set(&[], json!({})),
+        set(&["a", "b"], json!({"omit": [{"kind": "ConfigMap", "path": "/data/value"}]})),
+        set(
+            &["b", "c"],
+            json!({"select": [{"kind": "Deployment"}, {"kind": "ConfigMap", "labels": {"in": "yes"}}], "dependencies": "All"}),
+        ),
+    ];
+    for (cluster, value) in [("a", "1"), ("b", "2")] {
+        all.extend([
+            config_map("one", value),
+            config_map("two", value).labelled("in", "yes"),
+            config_map("two", value),
+        ]);
+        all.push(envelope(&[config_map("inner", value), config_map(&format!("only-{value}"), "1")]));
+        all.push(deployment("web", value.parse().unwrap()).mounting(json!({"configMap": {"name": "one"}})));
+        all.extend(["gold", "tin"].map(|tier| rule("Cluster", cluster, json!({})).labelled("tier", tier)));
+    }
+    all
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_set_edited_bit_by_bit_ends_as_one_made_at_once(edits in prop::collection::vec((select(versions()), 0..8u32), 1..40)) {
+        let (mut sim, mut fresh) = (Sim::new(&["a", "b", "c"]), Sim::new(&["a", "b", "c"]));
+        for (manifest, die) in [(set(&[], json!({})), 7)].into_iter().chain(edits) {
+            for sim in [&mut sim, &mut fresh] {
+                if die == 0 && manifest["kind"] != "Cluster" { sim.remove(&manifest) } else { sim.put(manifest.clone()) };
+            }
+            match die {
+                1 => sim.restart(die),
+                2 => &mut sim,
+                _ => sim.settle(),
+            };
+        }
+        let copies = |sim: &mut Sim| {
+            let all = sim.settle().clusters.iter().flat_map(|(name, it)| it.copies.iter().map(move |copy| (name, copy)));
+            let placed = all.filter(|(_, (key, _))| key.kind != "Namespace");
+            placed.map(|(name, (key, copy))| ((name.clone(), key.clone()), copy.manifest.clone())).collect::<BTreeMap<_, _>>()
+        };
+        prop_assert_eq!(copies(&mut sim), copies(&mut fresh));
+    }
 }

@@ -150,7 +150,8 @@ impl World {
     }
 
     fn charge(&mut self, id: &WorkloadId, before: Option<&Workload>, after: Option<&Workload>, out: &mut Affected) {
-        let [before, after] = [before, after].map(|workload| workload.map(|it| Use::of(id, it)).unwrap_or_default());
+        let [before, after] =
+            [before, after].map(|workload| workload.map(|it| Use::of(it.pods(id))).unwrap_or_default());
         if before == after {
             return;
         }

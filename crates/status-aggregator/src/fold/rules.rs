@@ -140,10 +140,8 @@ impl<'a> Ruling<'a> {
     fn quota(&self, spec: &QuotaSpec) -> Status {
         let (view, key) = (self.view, self.subject.key);
         let mut used: Resources = spec.hard.keys().map(|name| (name.clone(), Quantity(0))).collect();
-        for workload in view.by_namespace.get(&key.namespace).map(|id| &view.workloads[id]) {
-            let Some(pod) = &workload.subject.pod else { continue };
-            let replicas: i128 =
-                workload.decision.targets.values().filter_map(|target| target.replicas).map(i128::from).sum();
+        let pods = view.by_namespace.get(&key.namespace).flat_map(|id| view.workloads[id].pods(id));
+        for (_, pod, replicas) in pods.filter(|(namespace, ..)| **namespace == key.namespace) {
             for (name, total) in &mut used {
                 total.0 = total.0.saturating_add(QuotaSpec::usage(name, pod).0.saturating_mul(replicas));
             }
