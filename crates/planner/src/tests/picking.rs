@@ -1,6 +1,6 @@
 //! Picks that stay, pools and cordons.
 
-use berth_model::{Act, Operations, Reason, Scope, Truth, Verdict};
+use berth_model::{Act, Reason, Scope, Truth, Verdict};
 use serde_json::{Value, json};
 
 use super::{manifests::*, sim::Sim};
@@ -132,8 +132,7 @@ fn a_placement_that_is_added_back_prefers_the_cluster_that_still_has_its_copies(
 #[test]
 fn a_cordoned_cluster_keeps_what_it_has_and_takes_no_more() {
     let cordon = |sim: &mut Sim, name: &str, cordoned: bool| {
-        let operations = cordoned.then(|| Operations { cordoned: Some(Act::default()), ..Operations::default() });
-        sim.world.set_operations(&Scope::Cluster(name.into()), operations, &mut sim.affected);
+        sim.operate(Scope::Cluster(name.into()), |operations| operations.cordoned = cordoned.then(Act::default));
     };
     for mode in [json!({"weighted": []}), json!({"byCapacity": {}})] {
         let mut sim = Sim::new(&["a", "b", "c"]);

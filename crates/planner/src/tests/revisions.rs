@@ -33,12 +33,11 @@ fn numbers(sim: &Sim) -> Vec<u64> {
 }
 
 fn operate(sim: &mut Sim, id: WorkloadId, operations: Operations) -> &mut Sim {
-    sim.world.set_operations(&Scope::Workload(id), Some(operations), &mut sim.affected);
-    sim.settle()
+    sim.operate(Scope::Workload(id), |all| *all = operations).settle().restart(0)
 }
 
 fn rollback(from: u64, to: u64) -> Operations {
-    let act = Act { by: "oncall".into(), ..Act::default() };
+    let act = Act { by: "oncall".into(), at: Sim::new(&[]).now, ..Act::default() };
     Operations { rollback: Some(Rollback { from, to, act }), ..Operations::default() }
 }
 
@@ -132,6 +131,17 @@ fn a_rollback_of_a_set_deletes_no_data() {
     );
     assert!(sim.copy("a", &config_map("new", "").key()).is_none() && sim.copy("a", &claim("data").key()).is_some());
     assert_eq!(sim.set().members[&web()].generation, 0);
+}
+
+#[test]
+fn a_run_of_an_earlier_revision_does_not_bring_back_what_was_deleted() {
+    let spec = json!({"select": [{"kind": "ConfigMap"}], "unit": "Set", "rollout": {"mode": "External"}});
+    let mut sim = Sim::new(&["a"]);
+    sim.put(config_map("stays", "1")).put(config_map("goes", "1")).apply(placement("p", &[], spec));
+    sim.remove(&config_map("goes", "")).apply(config_map("stays", "2"));
+    sim.apply(rule("Run", "first", json!({"state": "Run", "revision": 1, "stages": [{"name": "all"}]})));
+    assert_eq!(sim.restart(0).field("a", &config_map("stays", "").key(), "/data/value"), "1");
+    assert!(sim.copy("a", &config_map("goes", "").key()).is_none());
 }
 
 #[test]
