@@ -1,4 +1,4 @@
-# Postgres and each of Berth's services in a container of its own. See docs/local-fleet.md.
+# Postgres, each of Berth's services, a hub and demo members, in containers of their own. See docs/install.md.
 name: berth
 
 x-image: &image
@@ -16,7 +16,7 @@ x-service: &service
     interval: 5s
     timeout: 3s
     retries: 3
-    start_period: 60s
+    start_period: 180s
 
 x-environment: &environment
   BERTH_CREDENTIALS_DIR: /credentials
@@ -28,6 +28,31 @@ x-server-environment: &server-environment
   BERTH_DATABASE_URL: postgres://berth@postgres/berth?sslmode=verify-full&sslrootcert=/credentials/ca.crt
   BERTH_DATABASE_PASSWORD_FILE: /credentials/postgres.password
 
+x-build: &build
+  context: .
+  dockerfile: deploy/Dockerfile
+  args:
+    BUILD_IMAGE: ${BERTH_BUILD_IMAGE:-rust:1.95-bookworm}
+    RUNTIME_IMAGE: ${BERTH_RUNTIME_IMAGE:-debian:bookworm-slim}
+    ETCD_IMAGE: ${BERTH_ETCD_IMAGE:-registry.k8s.io/etcd:3.5.21-0}
+    API_SERVER_IMAGE: ${BERTH_API_SERVER_IMAGE:-registry.k8s.io/kube-apiserver:v1.34.3}
+    CONTROLLERS_IMAGE: ${BERTH_CONTROLLERS_IMAGE:-registry.k8s.io/kube-controller-manager:v1.34.3}
+    KUBE_SCHEDULER_IMAGE: ${BERTH_KUBE_SCHEDULER_IMAGE:-registry.k8s.io/kube-scheduler:v1.34.3}
+    KUBECTL_IMAGE: ${BERTH_KUBECTL_IMAGE:-registry.k8s.io/kubectl:v1.34.3}
+
+x-sandbox: &sandbox
+  <<: *service
+  image: ${BERTH_SANDBOX_IMAGE:-berth-sandbox:local}
+  # The published kube-apiserver carries this capability as a file attribute, and cannot start without it.
+  cap_add: [NET_BIND_SERVICE]
+  init: true
+
+x-sandbox-environment: &sandbox-environment
+  <<: *environment
+  BERTH_HUB_KUBECONFIG: /hub/kubeconfig
+  # The Kubernetes client logs an error for each poll of a server that is starting.
+  BERTH_LOG: info,kube_client=off
+
 x-after-postgres: &after-postgres
   postgres: {condition: service_healthy}
 
@@ -36,17 +61,14 @@ services:
   credentials:
     <<: *image
     build:
-      context: .
-      dockerfile: deploy/Dockerfile
+      <<: *build
       target: ${BERTH_BUILD_TARGET:-source}
-      args:
-        BUILD_IMAGE: ${BERTH_BUILD_IMAGE:-rust:1.95-bookworm}
-        RUNTIME_IMAGE: ${BERTH_RUNTIME_IMAGE:-debian:bookworm-slim}
     user: "0:0"
     network_mode: none
     entrypoint: [share-credentials]
     volumes:
       - credentials:/volumes/all
+      - admin-credentials:/volumes/admin
       - api-credentials:/volumes/api
       - server-credentials:/volumes/server
       - client-credentials:/volumes/client
@@ -122,31 +144,24 @@ services:
       BERTH_AGGREGATOR_URL: https://status-aggregator:7443
     volumes: ["client-credentials:/credentials:ro"]
 
-  # The bridge needs a hub: BERTH_HUB_KUBECONFIG=FILE docker compose --profile hub up
-  # A kubeconfig is private to its owner, so root copies it to where the bridge's user can read it.
-  hub-kubeconfig:
-    <<: *image
-    profiles: [hub]
-    depends_on:
-      credentials: {condition: service_completed_successfully}
-    user: "0:0"
-    network_mode: none
-    entrypoint: [install, --owner=65532, --mode=0400, /source, /hub/kubeconfig]
+  hub:
+    <<: *sandbox
+    build:
+      <<: *build
+      target: ${BERTH_BUILD_TARGET:-source}-sandbox
+    command: [up, hub, --dir=/data, --host=hub]
+    environment: *sandbox-environment
+    ports: ["127.0.0.1:${BERTH_HUB_PORT:-6443}:6443"]
     volumes:
-      - type: bind
-        source: ${BERTH_HUB_KUBECONFIG:-./hub.kubeconfig}
-        target: /source
-        read_only: true
-        bind: {create_host_path: false}
+      - hub:/data
       - hub-kubeconfig:/hub
 
   bridge:
     <<: *service
-    profiles: [hub]
     command: [serve, bridge]
     depends_on:
       api: {condition: service_started}
-      hub-kubeconfig: {condition: service_completed_successfully}
+      hub: {condition: service_healthy}
     environment:
       <<: *environment
       BERTH_API_URL: https://api:7443
@@ -155,12 +170,30 @@ services:
       - client-credentials:/credentials:ro
       - hub-kubeconfig:/hub:ro
 
+  # Real API servers with simulated nodes. Leave them out with `--scale members=0`.
+  members:
+    <<: *sandbox
+    command: [up, members, --dir=/data, --host=members, "--count=${BERTH_MEMBERS:-3}"]
+    depends_on: [binding-sync, bridge]
+    environment:
+      <<: *sandbox-environment
+      BERTH_SERVER: https://api:7443
+      BERTH_CA: /credentials/ca.crt
+      BERTH_TOKEN_FILE: /credentials/admin.token
+    volumes:
+      - members:/data
+      - admin-credentials:/credentials:ro
+      - hub-kubeconfig:/hub:ro
+
 networks:
   database: {internal: true}
 
 volumes:
   postgres:
+  hub:
+  members:
   credentials:
+  admin-credentials:
   api-credentials:
   server-credentials:
   client-credentials:

@@ -5,12 +5,15 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
-use berth_sandbox::{Fleet, Options};
+use berth_sandbox::{Fleet, Options, container};
 use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 
 #[derive(Debug, clap::Args)]
+#[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
 pub struct Args {
+    #[command(subcommand)]
+    part: Option<Part>,
     /// How many member clusters to start; with 0, join your own
     #[arg(long, default_value_t = 3, value_name = "N")]
     members: usize,
@@ -25,7 +28,60 @@ pub struct Args {
     files: Vec<PathBuf>,
 }
 
-pub async fn run(args: Args) -> Result<()> {
+/// The parts that docker-compose.yml runs in containers of their own.
+#[derive(Debug, clap::Subcommand)]
+enum Part {
+    /// Run a hub, and write the kubeconfig by which other containers reach it
+    #[command(hide = true)]
+    Hub(Container),
+    /// Run members, and join them to the fleet
+    #[command(hide = true)]
+    Members {
+        #[arg(long)]
+        count: u8,
+        #[command(flatten)]
+        container: Container,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+struct Container {
+    /// Where to keep data, logs and kubeconfigs
+    #[arg(long)]
+    dir: PathBuf,
+    /// The name by which other containers reach this one
+    #[arg(long)]
+    host: String,
+    #[arg(long, env = "BERTH_HUB_KUBECONFIG")]
+    hub_kubeconfig: PathBuf,
+    #[command(flatten)]
+    common: berth_service::Common,
+}
+
+async fn run_part(part: Part) -> Result<()> {
+    let (name, count, Container { dir, host, hub_kubeconfig, common }) = match part {
+        Part::Hub(container) => ("hub", None, container),
+        Part::Members { count, container } => ("members", Some(count), container),
+    };
+    let start = async {
+        match count {
+            None => Ok(vec![container::hub(&dir, &host, &hub_kubeconfig).await?]),
+            Some(count) => container::members(&dir, &host, count, &std::env::current_exe()?, &hub_kubeconfig).await,
+        }
+    };
+    berth_service::run(name, common, |context| async move {
+        let _clusters = context.shutdown.run_until_cancelled(start).await.transpose()?;
+        context.set_ready(!context.shutdown.is_cancelled());
+        context.shutdown.cancelled().await;
+        Ok(())
+    })
+    .await
+}
+
+pub async fn run(mut args: Args) -> Result<()> {
+    if let Some(part) = args.part.take() {
+        return run_part(part).await;
+    }
     // Only the supervisor's warnings: the Kubernetes client logs an error for each poll of a server that is starting.
     let log = tracing_subscriber::fmt().with_env_filter("berth_sandbox=warn").with_target(false).with_ansi(false);
     log.with_writer(std::io::stderr).init();

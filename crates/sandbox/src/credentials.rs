@@ -12,7 +12,12 @@ pub(crate) struct Credentials {
 impl Credentials {
     /// Generates whatever `dir` lacks. The certificate covers `localhost` and `127.0.0.1`.
     pub fn ensure(dir: PathBuf) -> Result<Self> {
-        berth_service::credentials::generate(&dir, &[])?;
+        Self::ensure_for(dir, &[])
+    }
+
+    /// The same, with a certificate that covers `hosts` too.
+    pub fn ensure_for(dir: PathBuf, hosts: &[String]) -> Result<Self> {
+        berth_service::credentials::generate(&dir, hosts)?;
         Ok(Self { dir })
     }
 

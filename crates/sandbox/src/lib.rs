@@ -4,6 +4,7 @@
 //! programs it needs, restarts a [`Process`] that dies, and leaves none behind when it is dropped or its owner is killed.
 
 mod cluster;
+pub mod container;
 mod credentials;
 mod fleet;
 mod launch;

@@ -28,8 +28,13 @@ pub enum Tool {
 
 impl Tool {
     /// The path of one of this set's programs, which are installed first if the cache lacks them.
+    /// `BERTH_KUBERNETES_DIR` names a folder that has the Kubernetes set already.
     pub async fn program(self, name: &str) -> Result<PathBuf> {
-        let path = self.install().await?.join("bin").join(name);
+        let folder = match std::env::var_os("BERTH_KUBERNETES_DIR") {
+            Some(given) if self == Self::Kubernetes && !given.is_empty() => PathBuf::from(given),
+            _ => self.install().await?.join("bin"),
+        };
+        let path = folder.join(name);
         ensure!(path.is_file(), "{} does not exist", path.display());
         Ok(path)
     }

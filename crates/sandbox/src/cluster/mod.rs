@@ -5,6 +5,7 @@ mod nodes;
 mod pods;
 mod programs;
 
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -31,6 +32,18 @@ pub enum Role {
     Bare,
     /// A member with all controllers, a scheduler, and simulated nodes that mark pods ready.
     Full,
+}
+
+/// Where other machines reach a cluster that listens on more than loopback.
+pub(crate) struct Outside {
+    pub host: String,
+    pub port: u16,
+}
+
+impl Outside {
+    pub fn url(&self) -> String {
+        format!("https://{}:{}", self.host, self.port)
+    }
 }
 
 /// A running cluster, stopped on drop. Its client and its simulated nodes live on the runtime that started it.
@@ -60,12 +73,26 @@ impl Cluster {
     }
 
     pub(crate) async fn start_in(dir: &Arc<RunDir>, name: &str, role: Role, etcd: Etcd) -> Result<Self> {
+        Self::start_at(dir, name, role, etcd, None).await
+    }
+
+    pub(crate) async fn start_at(
+        dir: &Arc<RunDir>,
+        name: &str,
+        role: Role,
+        etcd: Etcd,
+        outside: Option<&Outside>,
+    ) -> Result<Self> {
         crate::install_crypto();
-        let credentials = Credentials::ensure(dir.data(name)?)?;
-        let port = dir.port(name)?;
+        let (ip, port, hosts) = match outside {
+            Some(outside) => (Ipv4Addr::UNSPECIFIED, outside.port, vec![outside.host.clone()]),
+            None => (Ipv4Addr::LOCALHOST, dir.port(name)?, Vec::new()),
+        };
+        let credentials = Credentials::ensure_for(dir.data(name)?, &hosts)?;
         let url = format!("https://127.0.0.1:{port}");
         let spawn = |part: &str, launch| Process::spawn(dir, &format!("{name}-{part}"), launch);
-        let api_server = spawn("apiserver", programs::api_server(name, role, port, &etcd, &credentials).await?)?;
+        let api_server =
+            spawn("apiserver", programs::api_server(name, role, (ip, port).into(), &etcd, &credentials).await?)?;
 
         let folder = if role == Role::Hub { dir.root().to_owned() } else { dir.root().join("members") };
         create_private_dir(&folder)?;
@@ -117,6 +144,11 @@ impl Cluster {
     /// The path of an administrator's kubeconfig, with the CA and the token inline.
     pub fn kubeconfig(&self) -> &Path {
         &self.kubeconfig
+    }
+
+    /// The text of that kubeconfig, for reaching the cluster at another URL.
+    pub(crate) fn kubeconfig_at(&self, url: &str) -> Result<String> {
+        admin_kubeconfig(&self.name, url, &self.credentials)
     }
 
     /// An administrator's client.

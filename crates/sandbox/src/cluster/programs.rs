@@ -1,5 +1,6 @@
 //! The command lines of the Kubernetes programs, for each role that a cluster can have.
 
+use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::Result;
@@ -35,7 +36,13 @@ const ACTS_ON_CARGO: &[&str] = &[
     "ValidatingAdmissionWebhook",
 ];
 
-pub(super) async fn api_server(name: &str, role: Role, port: u16, etcd: &Etcd, keys: &Credentials) -> Result<Launch> {
+pub(super) async fn api_server(
+    name: &str,
+    role: Role,
+    listen: SocketAddr,
+    etcd: &Etcd,
+    keys: &Credentials,
+) -> Result<Launch> {
     if !keys.path(SIGNING_KEY).exists() {
         let key = rcgen::KeyPair::generate()?;
         write_private(&keys.path(VERIFYING_KEY), key.public_key_pem())?;
@@ -54,9 +61,9 @@ pub(super) async fn api_server(name: &str, role: Role, port: u16, etcd: &Etcd, k
         .cwd(etcd.home())
         .flag("etcd-servers", CLIENT_URL)
         .flag("etcd-prefix", format!("/{name}"))
-        .flag("bind-address", "127.0.0.1")
+        .flag("bind-address", listen.ip().to_string())
         .flag("advertise-address", "127.0.0.1")
-        .flag("secure-port", port.to_string())
+        .flag("secure-port", listen.port().to_string())
         .flag("endpoint-reconciler-type", "none")
         .flag("tls-cert-file", keys.path(CERTIFICATE))
         .flag("tls-private-key-file", keys.path(CERTIFICATE_KEY))

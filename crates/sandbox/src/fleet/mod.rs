@@ -1,7 +1,7 @@
 //! The whole system on one machine: Postgres, the services, a hub and members.
 
 mod cli_config;
-mod membership;
+pub(crate) mod membership;
 mod services;
 
 use std::path::{Path, PathBuf};
@@ -83,8 +83,9 @@ impl Fleet {
         let fleet = Self { services, postgres, hub, members, cli, api_url: wiring.api_url(), credentials, dir };
         fleet.ready().await?;
         let profiles = membership::PROFILES.into_iter().cycle().map(|profile| (!options.bare).then_some(profile));
-        let joins =
-            fleet.members.iter().zip(profiles).map(|(member, profile)| membership::join(&fleet, member, profile));
+        let hub = fleet.hub.as_ref().map(|hub| (hub.client(), fleet.process("bridge")));
+        let registrar = membership::Registrar { cli: &fleet.cli, hub };
+        let joins = fleet.members.iter().zip(profiles).map(|(member, profile)| registrar.join(member, profile, None));
         try_join_all(joins.collect::<Vec<_>>()).await?;
         Ok(fleet)
     }
