@@ -5,12 +5,15 @@ use std::{
     sync::Arc,
 };
 
-use berth_model::{ObjectKey, Role, WorkloadId};
+use berth_kinds::Kind;
+use berth_model::{Item, ObjectKey, Role, WorkloadId, rules::DriftMode};
 use berth_proto::Bound;
+use tokio::time::Instant;
 
 use super::{
     Agent, Batch, is_news,
-    object::{Leaving, Step, Verdict, Want},
+    object::{Leaving, Step, Verdict},
+    want::Want,
 };
 use crate::copy::Uid;
 
@@ -18,13 +21,51 @@ pub struct Binding {
     pub bound: Arc<Bound>,
     /// The items that the cluster does not have yet. `None` until the objects are judged against this binding.
     unmet: Option<BTreeSet<usize>>,
-    /// Items after this one wait for it.
+    /// Where each run of items that may go together ends.
+    class_ends: Vec<usize>,
+    /// The items from this one on wait for an earlier class.
     pub frontier: usize,
+    /// Its placement only observes, so it needs no namespace and removes nothing.
+    pub observes: bool,
+    /// The item or removal that last kept it from being observed.
+    pub awaited: usize,
+    pub quiet_until: Option<Instant>,
 }
 
 impl Binding {
-    pub fn wants(&self) -> impl Iterator<Item = Want> {
-        (0..self.bound.items.len()).map(|index| Want { bound: self.bound.clone(), index })
+    fn new(bound: Arc<Bound>) -> Self {
+        let class = |item: &Item| (Kind::of(&item.key.group, &item.key.kind).apply_order(), item.role == Role::Main);
+        let classes = bound.items.chunk_by(|a, b| class(a) == class(b));
+        let class_ends = classes.scan(0, |end, items| {
+            *end += items.len();
+            Some(*end)
+        });
+        Self {
+            class_ends: class_ends.collect(),
+            observes: bound.items.iter().any(|item| item.policy.drift == DriftMode::Observe),
+            bound,
+            unmet: None,
+            frontier: 0,
+            awaited: 0,
+            quiet_until: None,
+        }
+    }
+
+    pub fn want(&self, index: usize) -> Want {
+        Want { bound: self.bound.clone(), index }
+    }
+
+    pub fn ignores(&self, item: &Item) -> bool {
+        self.observes && item.role == Role::Ensured
+    }
+
+    fn wants(&self) -> impl Iterator<Item = Want> {
+        (0..self.bound.items.len()).map(|index| self.want(index)).filter(|want| !self.ignores(want.item()))
+    }
+
+    /// The first item that holds the later classes back.
+    pub fn blocker(&self) -> Option<usize> {
+        self.unmet.as_ref()?.first().copied().filter(|_| !self.observes)
     }
 }
 
@@ -65,12 +106,12 @@ impl Agent {
     }
 
     fn add(&mut self, bound: Arc<Bound>) {
-        let binding = Binding { bound: bound.clone(), unmet: None, frontier: 0 };
+        let binding = Binding::new(bound.clone());
         for want in binding.wants() {
             self.to_judge.insert(want.item().key.clone());
             self.objects.entry(want.item().key.clone()).or_default().wants.insert(want);
         }
-        for removal in &bound.removals {
+        for removal in bound.removals.iter().filter(|_| !binding.observes) {
             let leaving = Leaving { removal: removal.clone(), suspended: bound.suspended };
             self.objects.entry(removal.key.clone()).or_default().removals.insert(bound.workload.clone(), leaving);
             self.to_judge.insert(removal.key.clone());
@@ -106,20 +147,23 @@ impl Agent {
                 let met = |want: &Want| self.objects.get(&want.item().key).is_some_and(|object| object.satisfies(want));
                 binding.unmet = Some(binding.wants().filter(|want| !met(want)).map(|want| want.index).collect());
             }
-            let frontier = binding.unmet.as_ref().and_then(BTreeSet::first).copied().unwrap_or(usize::MAX);
-            let unblocked = !is_new && frontier > binding.frontier;
-            binding.frontier = frontier;
-            let Some(key) = binding.bound.items.get(frontier).map(|item| item.key.clone()) else { continue };
-            let awaits_check =
-                self.objects.get(&key).is_some_and(|object| object.verdict == Verdict::Due(Step::Verify));
-            if awaits_check && is_news(self.stored.as_ref(), &binding.bound) {
-                self.queue.hurry(&key);
+            let class_end = |first| binding.class_ends.iter().copied().find(|end| first < *end);
+            let frontier = binding.blocker().and_then(class_end).unwrap_or(usize::MAX);
+            let passed = std::mem::replace(&mut binding.frontier, frontier).min(frontier);
+            let reached = binding.unmet.iter().flat_map(|unmet| unmet.range(passed..frontier));
+            let keys: Vec<_> = reached.map(|index| binding.bound.items[*index].key.clone()).collect();
+            let is_news = is_news(self.stored.as_ref(), &binding.bound);
+            for key in keys {
+                let Some(object) = self.objects.get_mut(&key) else { continue };
+                if is_news && object.verdict == Verdict::Due(Step::Verify) {
+                    self.queue.hurry(&key);
+                }
+                // It may have been refused for the lack of what has just arrived.
+                if !is_new && object.setback.take().is_some() {
+                    self.judge(&key, Instant::now());
+                }
+                self.enqueue(&key);
             }
-            // It may have been refused for the lack of what has just arrived.
-            if unblocked && self.objects.get_mut(&key).is_some_and(|object| object.setback.take().is_some()) {
-                self.judge(&key, tokio::time::Instant::now());
-            }
-            self.enqueue(&key);
         }
     }
 
@@ -127,7 +171,7 @@ impl Agent {
     pub(super) fn is_reached(&self, key: &ObjectKey) -> bool {
         let reached = |want: &Want| {
             let binding = self.bindings.get(&want.bound.workload).filter(|binding| binding.unmet.is_some());
-            !want.bound.suspended && binding.is_some_and(|binding| binding.frontier >= want.index)
+            !want.bound.suspended && binding.is_some_and(|binding| want.index < binding.frontier)
         };
         self.objects.get(key).is_some_and(|object| object.wants.iter().rev().any(reached))
     }

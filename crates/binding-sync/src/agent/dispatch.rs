@@ -2,18 +2,19 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use berth_model::{ContentHash, ObjectKey, SmolStr, rules::Prune};
+use berth_model::{ContentHash, Item, ObjectKey, SmolStr, rules::{Compare, DriftMode, Prune}};
 use tokio::{task::JoinError, time::Instant};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Agent,
     judge::{is_definition, truce},
-    object::{Accepted, Goal, Object, Setback, Step, Verdict},
+    object::{Accepted, Compared, Goal, Object, Setback, Step, Verdict},
 };
 use crate::{
     cluster::backoff,
     copy::fields,
-    write::{Action, Desired, Failure, Guard, Kept, Outcome, Writer},
+    write::{Action, Desired, Failure, Guard, Outcome, Writer},
 };
 
 const IN_FLIGHT: usize = 16;
@@ -61,21 +62,24 @@ pub struct Finished {
     step: Step,
     api_version: SmolStr,
     autoscaled: bool,
+    /// Nothing was known to set the copy apart from its last manifest, in any field.
+    was_clean: bool,
+    alias: Option<ContentHash>,
     result: Result<Outcome, Failure>,
 }
 
 impl Agent {
     /// The step that an object may take now.
     fn due(&self, key: &ObjectKey) -> Option<Step> {
-        let object = self.objects.get(key).filter(|object| !object.busy)?;
+        let object = self.objects.get(key).filter(|object| !object.is_busy())?;
         let Verdict::Due(step) = object.verdict else { return None };
-        (!matches!(step, Step::Deliver | Step::Adopt) || self.is_reached(key)).then_some(step)
+        (!matches!(step, Step::Deliver | Step::Adopt | Step::Replace) || self.is_reached(key)).then_some(step)
     }
 
     pub(super) fn enqueue(&mut self, key: &ObjectKey) {
         let due = self.due(key);
         let Some(object) = self.objects.get_mut(key) else { return };
-        if let (Verdict::Due(Step::Deliver | Step::Verify), Some(want)) = (&object.verdict, object.winner()) {
+        if let (Verdict::Due(Step::Deliver | Step::Verify | Step::Compare), Some(want)) = (&object.verdict, object.winner()) {
             self.contents.expect(want.item().content);
         }
         let Some(step) = due.filter(|step| object.queued != Some(*step)) else { return };
@@ -111,15 +115,23 @@ impl Agent {
         let object = self.objects.get(&key)?;
         let resource = self.survey.resource_for(&key, object)?.clone();
         let autoscaled = self.inventory.is_autoscaled(&key) == Some(true);
+        let existing = match object.goal {
+            Goal::Hold { existing, .. } => existing,
+            _ => Default::default(),
+        };
+        let in_doubt = |item: &Item| match step {
+            Step::Compare => item.policy.drift == DriftMode::Report && item.policy.compare == Compare::Managed,
+            _ => step == Step::Verify,
+        };
         let desired = || {
             object.winner().map(|want| Desired {
-                item: want.item().clone(),
+                item: Item { existing, ..want.item().clone() },
                 replicas: want.bound.replicas,
                 revision: want.bound.revision,
                 kind: self.kind_of(&key, want.item().rule),
                 live: object.live().cloned(),
                 autoscaled,
-                in_doubt: step == Step::Verify,
+                in_doubt: in_doubt(want.item()),
                 suspended: want.bound.suspended,
             })
         };
@@ -127,50 +139,61 @@ impl Agent {
             Step::Read => Action::Read,
             Step::Deliver | Step::Verify | Step::Repair => Action::Apply(desired()?),
             Step::Adopt => Action::Adopt(desired()?),
-            Step::Delete => Action::Delete(object.live()?.clone(), self.guard(&key)),
+            Step::Compare => Action::Compare(desired()?),
+            Step::Replace => Action::Delete(object.live()?.clone(), None),
+            Step::Delete => Action::Delete(object.live()?.clone(), Some(self.guard(&key))),
             Step::Release => Action::Release,
         };
         let (epoch, goal, api_version) = (self.survey.epoch, object.goal.clone(), resource.api_version.clone());
         let (api, permit, contents) = (self.survey.api.clone()?, self.permit.clone(), self.contents.clone());
-        self.objects.get_mut(&key)?.busy = true;
-        let writer = Writer { api, permit, contents, resource, key };
+        let was_clean = object.live().is_none_or(|live| {
+            let compared = object.compared.filter(|compared| compared.compare == Compare::All);
+            object.memory.differences.is_none() && compared.is_some_and(|compared| compared.body == Some(live.body))
+        });
+        let unaliased = object.winner().filter(|want| object.alias.is_none_or(|alias| alias.0 != want.stamp())).cloned();
+        let abandoned = CancellationToken::new();
+        self.objects.get_mut(&key)?.attempt = Some((step, abandoned.clone()));
+        let writer = Writer { api, permit, abandoned, contents, resource, key };
         self.attempts.spawn(async move {
             let began = Instant::now();
             let result = writer.perform(action).await;
-            Finished { key: writer.key, epoch, began, goal, step, api_version, autoscaled, result }
+            let alias = match unaliased {
+                Some(want) => writer.with_count(want.item(), want.bound.replicas).await,
+                None => None,
+            };
+            Finished { key: writer.key, epoch, began, goal, step, api_version, autoscaled, was_clean, alias, result }
         });
         Some(())
     }
 
-    fn guard(&self, key: &ObjectKey) -> Option<Guard> {
-        let kept = |within: &dyn Fn(&ObjectKey) -> bool| -> Kept {
-            let stays = |object: &Object| {
-                !matches!(object.goal, Goal::None | Goal::Remove { prune: Prune::Delete, suspended: false, .. })
-            };
-            self.objects
-                .iter()
-                .filter(|(key, object)| within(key) && stays(object))
-                .map(|(key, _)| key.clone())
-                .collect()
-        };
+    fn guard(&self, key: &ObjectKey) -> Guard {
         if key.is("", "Namespace") {
-            Some(Guard::Namespace(kept(&|other| other.namespace == key.name)))
-        } else if is_definition(key) {
-            let group = key.name.split_once('.').map_or("", |(_, group)| group);
-            Some(Guard::Definition(kept(&|other| other.group == group)))
-        } else {
-            None
+            return Guard::Namespace;
         }
+        if !is_definition(key) {
+            return Guard::Owner;
+        }
+        let group = key.name.split_once('.').map_or("", |(_, group)| group);
+        let leaves = |object: &Object| matches!(object.goal, Goal::Remove { prune: Prune::Delete, suspended: false, .. });
+        let leaving = self.objects.iter().filter(|(key, object)| key.group == group && leaves(object));
+        Guard::Definition(leaving.map(|(key, _)| key.clone()).collect())
     }
 
     pub(super) fn finish(&mut self, joined: Result<Finished, JoinError>) {
         // Attempts are cancelled only with the agent.
-        let Finished { key, epoch, began, goal, step, api_version, autoscaled, result } =
+        let Finished { key, epoch, began, goal, step, api_version, autoscaled, was_clean, alias, result } =
             joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
         let now = Instant::now();
         self.to_judge.insert(key.clone());
         let Some(object) = self.objects.get_mut(&key) else { return };
-        object.busy = false;
+        (object.attempt, object.changed) = (None, true);
+        let compared = |body| match goal {
+            Goal::Hold { stamp, policy, .. } => Some(Compared { stamp, compare: policy.compare, body, autoscaled }),
+            _ => None,
+        };
+        if let (Goal::Hold { stamp, .. }, Some(alias)) = (&goal, alias) {
+            object.alias = Some((*stamp, alias));
+        }
         let same_goal = object.goal == goal;
         let accept = |object: &mut Object, digest: ContentHash, wrote: bool| {
             let Goal::Hold { stamp, .. } = goal else { return };
@@ -184,9 +207,17 @@ impl Agent {
             Ok(Outcome::Verified(digest)) => return accept(object, digest, false),
             Ok(Outcome::Differs(digest)) => return object.differs = same_goal.then_some(digest),
             Ok(Outcome::Written(written)) => {
-                let digest = fields::owned(&written).map(|set| fields::digest_within(&written, set));
-                accept(object, digest.unwrap_or_default(), true);
+                accept(object, fields::digest(&written), step != Step::Compare);
+                let after = compared(Some(fields::digest_of_body(&written)));
+                object.compared = after.filter(|after| was_clean && after.compare == Compare::All);
+                object.memory.differences.take_if(|_| object.compared.is_some());
                 Some(written)
+            }
+            Ok(Outcome::Compared(answer, body, fields)) => {
+                let generation = answer.as_ref().and_then(|answer| answer["metadata"]["generation"].as_i64());
+                object.memory.note_differences(fields, generation.unwrap_or_default());
+                (object.compared, object.failures, object.conflicts) = (compared(body), 0, 0);
+                answer
             }
             Ok(Outcome::Read(answer)) => {
                 object.rechecks += u32::from(step == Step::Read && object.live().is_some());
@@ -203,11 +234,12 @@ impl Agent {
                 object.memory.spared = Some(why);
                 answer
             }
-            Err(Failure::Throttled(pause)) => return self.queue.paused_until = Some(now + pause),
-            Err(Failure::Refused(message)) if same_goal => return fail(&key, object, message, true, now),
+            Err(Failure::Throttled(pause)) => return self.queue.paused_until = self.queue.paused_until.max(Some(now + pause)),
+            Err(Failure::Refused(message) | Failure::Immutable(message)) if same_goal => return fail(&key, object, message, true, now),
             Err(Failure::Transient(message)) if same_goal => return fail(&key, object, message, false, now),
             Err(_) => return,
         };
+        object.doubted.take_if(|doubted| *doubted <= began);
         if answer.is_some() {
             object.outdate(Some(began));
         }

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use berth_model::{
     ContentHash, CopyState, ObjectKey, Revision,
-    rules::{Existing, Prune},
+    rules::{Compare, DriftMode, Existing, Prune},
 };
 use tokio::time::Instant;
 
-use super::object::{Goal, Object, Presence, Step, Verdict, Want};
+use super::{object::{Goal, Object, Presence, Step, Verdict}, want::Want};
 use crate::{
     cluster::{Discovery, backoff},
     copy::{Basis, Live},
@@ -35,6 +35,8 @@ pub struct View<'a> {
     pub recalled: bool,
     /// `None` until autoscalers are listed.
     pub autoscaled: Option<bool>,
+    /// It is a namespace, and copies in it are still being removed.
+    pub emptying: bool,
 }
 
 pub struct Judge<'a> {
@@ -48,7 +50,8 @@ pub struct Judge<'a> {
 pub fn judge(key: &ObjectKey, object: &Object, view: &View<'_>) -> (Verdict, Option<Instant>) {
     let mut judge = Judge { view, key, object, wake: None };
     let verdict = match (&object.goal, object.winner()) {
-        (Goal::Hold { stamp, basis, .. }, Some(want)) => judge.hold(want, *stamp, basis),
+        (Goal::Hold { basis, .. }, Some(want)) if want.observes() => judge.observe(basis),
+        (Goal::Hold { stamp, basis, existing, .. }, Some(want)) => judge.hold(want, *stamp, basis, *existing),
         (Goal::Ensure { suspended }, _) => judge.ensure(*suspended),
         (Goal::Remove { prune, suspended, .. }, _) => judge.remove(*prune, *suspended),
         _ => Verdict::Met,
@@ -64,6 +67,10 @@ pub fn judge(key: &ObjectKey, object: &Object, view: &View<'_>) -> (Verdict, Opt
 
 fn stuck(state: CopyState, message: impl Into<String>) -> Verdict {
     Verdict::Stuck(state, message.into())
+}
+
+fn conflict(why: &str) -> Verdict {
+    stuck(CopyState::Conflict, format!("it already exists on the cluster, and {why}"))
 }
 
 pub fn suspended() -> Verdict {
@@ -82,7 +89,7 @@ impl Judge<'_> {
         self.object.learned.is_none_or(|learned| self.reached(learned + time))
     }
 
-    /// For a copy that no watch shows, or whose end a watch might miss.
+    /// For a copy whose end a watch might miss.
     fn recheck(&mut self, meanwhile: Verdict) -> Verdict {
         let pause = backoff(self.object.rechecks + 2, LONGEST_RECHECK);
         if self.unchanged_for(pause) { Verdict::Due(Step::Read) } else { meanwhile }
@@ -94,7 +101,22 @@ impl Judge<'_> {
         self.recheck(if self.object.rechecks == 0 { Verdict::Pending } else { waiting })
     }
 
-    fn hold(&mut self, want: &Want, stamp: ContentHash, basis: &Basis) -> Verdict {
+    fn is_compared(&self) -> bool {
+        self.object.compared == self.object.comparison(self.view.autoscaled == Some(true))
+    }
+
+    fn observe(&self, basis: &Basis) -> Verdict {
+        match &self.object.presence {
+            Presence::Unseen => Verdict::Due(Step::Compare),
+            _ if self.object.doubted.is_some() => Verdict::Due(Step::Read),
+            Presence::Present(live) if live.basis != *basis => Verdict::Due(Step::Read),
+            Presence::Present(live) if self.awaits_autoscalers(live) => Verdict::Pending,
+            _ if self.is_compared() => Verdict::Met,
+            _ => Verdict::Due(Step::Compare),
+        }
+    }
+
+    fn hold(&mut self, want: &Want, stamp: ContentHash, basis: &Basis, existing: Existing) -> Verdict {
         let (item, paused) = (want.item(), want.bound.suspended);
         let Some(resource) = self.view.discovery.exact(&item.api_version, &self.key.kind) else {
             return stuck(
@@ -113,27 +135,35 @@ impl Judge<'_> {
             _ if !item.run.is_empty() && !self.view.recalled => return Verdict::Pending,
             _ => return self.missing(paused),
         };
-        if live.basis != *basis {
+        if live.basis != *basis || self.object.doubted.is_some() {
             return Verdict::Due(Step::Read);
         }
         if live.terminating {
             return self.terminating();
         }
-        if !live.marks.ours() {
-            let adopts = |want: &Want| !want.bound.suspended && want.item().existing == Existing::Adopt;
-            if self.object.wants.iter().any(adopts) {
-                return if self.awaits_autoscalers(live) { Verdict::Pending } else { Verdict::Due(Step::Adopt) };
-            }
-            if !self.key.is("", "Namespace") {
-                return self
-                    .recheck(stuck(CopyState::Conflict, "it already exists on the cluster, and is not Berth's"));
-            }
+        if live.marks.is_of_another_run(&item.run) {
+            return self.replace(live, paused);
         }
-        let verdict = self.present(live, stamp, paused);
-        match verdict {
-            Verdict::Stuck(..) if !live.marks.labelled => self.recheck(verdict),
-            _ => verdict,
+        let may_adopt = !live.has_owner || item.policy.co_own;
+        match existing {
+            _ if live.marks.ours() => self.present(want, live, stamp),
+            // A namespace that exists is never a conflict.
+            _ if self.key.is("", "Namespace") && (existing != Existing::Adopt || !may_adopt || paused) => {
+                self.present(want, live, stamp)
+            }
+            Existing::Refuse => conflict("is not Berth's"),
+            _ if !may_adopt => conflict("has another owner"),
+            _ if paused => suspended(),
+            _ if self.awaits_autoscalers(live) => Verdict::Pending,
+            Existing::AdoptIfEqual if self.is_compared() && self.object.memory.differences.is_some() => {
+                conflict("differs from the manifest")
+            }
+            _ => Verdict::Due(Step::Adopt),
         }
+    }
+
+    fn replace(&mut self, live: &Live, paused: bool) -> Verdict {
+        if paused { suspended() } else { self.yields(live).unwrap_or(Verdict::Due(Step::Replace)) }
     }
 
     fn missing(&self, paused: bool) -> Verdict {
@@ -153,19 +183,35 @@ impl Judge<'_> {
         }
     }
 
-    fn present(&mut self, live: &Live, stamp: ContentHash, paused: bool) -> Verdict {
+    fn present(&mut self, want: &Want, live: &Live, stamp: ContentHash) -> Verdict {
+        let (policy, paused) = (want.item().policy, want.bound.suspended);
         let stamped = live.marks.stamp.is_some_and(|own| own.hash == stamp);
         let accepted = self.object.accepted.as_ref().filter(|accepted| accepted.stamp == stamp);
         // Without its autoscaler, the replica count is the intent's again.
         let accepted = accepted.filter(|accepted| !accepted.autoscaled || self.view.autoscaled == Some(true));
         if stamped && live.marks.labelled && accepted.is_some_and(|accepted| accepted.digest == live.digest) {
-            return self.established(live);
+            let drift = (policy.compare == Compare::All).then(|| self.drift(policy.drift)).flatten();
+            return drift.unwrap_or_else(|| self.established(live));
         }
         if !stamped && let Some(verdict) = self.yields(live) {
             return verdict;
         }
         if self.awaits_autoscalers(live) {
             return Verdict::Pending;
+        }
+        if policy.drift == DriftMode::Report {
+            let unstamped = live.marks.stamp.is_none();
+            if unstamped && !self.view.recalled {
+                return Verdict::Pending;
+            }
+            let delivered = stamped || unstamped && live.marks.ours() && self.object.memory.delivered == Some(stamp);
+            if let Some(drift) = delivered.then(|| self.drift(policy.drift)).flatten() {
+                return drift;
+            }
+            // Otherwise it is a new rendering, or only its marks are to be put back.
+            if stamped && live.marks.labelled {
+                return self.established(live);
+            }
         }
         match accepted {
             _ if paused && (!stamped || self.object.differs == Some(live.digest)) => suspended(),
@@ -175,6 +221,15 @@ impl Judge<'_> {
             Some(accepted) if self.reached(accepted.at + truce(self.object.fights)) => Verdict::Due(Step::Repair),
             Some(_) => stuck(CopyState::Waiting, "something on the cluster keeps undoing Berth's repairs"),
         }
+    }
+
+    /// `None` once a comparison has found nothing that counts against the copy.
+    fn drift(&self, mode: DriftMode) -> Option<Verdict> {
+        if !self.is_compared() {
+            return Some(Verdict::Due(Step::Compare));
+        }
+        let found = self.object.memory.differences.as_ref().filter(|_| mode == DriftMode::Report)?.fields.first()?;
+        Some(stuck(CopyState::Drifted, format!("it was changed on the cluster, at {}", found.path)))
     }
 
     /// A write could reset a replica count that one of them owns.
@@ -219,6 +274,7 @@ impl Judge<'_> {
             _ if let Some(verdict) = self.yields(live) => verdict,
             Prune::Orphan => Verdict::Due(Step::Release),
             Prune::Delete if live.terminating => self.terminating(),
+            Prune::Delete if self.view.emptying => stuck(CopyState::Waiting, "it waits for the copies in it to go"),
             Prune::Delete => Verdict::Due(Step::Delete),
         }
     }

@@ -9,8 +9,10 @@ mod facts;
 mod judge;
 mod object;
 mod observe;
+mod outsiders;
 mod presence;
 mod survey;
+mod want;
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -18,7 +20,7 @@ use std::{
 };
 
 use berth_kinds::Kind;
-use berth_model::{ClusterFacts, ContentHash, ObjectKey, Observation, Revision, WorkloadId};
+use berth_model::{ClusterFacts, ContentHash, ObjectKey, Observation, Revision, SmolStr, WorkloadId};
 use berth_proto::{Bound, v1::Credentials};
 use tokio::{
     sync::mpsc,
@@ -96,6 +98,10 @@ pub struct Agent {
     ahead: HashSet<ObjectKey>,
     to_advance: HashSet<WorkloadId>,
     to_observe: HashSet<WorkloadId>,
+    /// Large bindings that have changed, by when they may be observed again.
+    deferred: BTreeSet<(Instant, WorkloadId)>,
+    /// By namespace, the copies whose removal is not done.
+    emptying: HashMap<SmolStr, HashSet<ObjectKey>>,
     alarms: BTreeSet<(Instant, ObjectKey)>,
     queue: Queue,
     attempts: JoinSet<Finished>,
@@ -120,6 +126,8 @@ impl Agent {
             ahead: HashSet::new(),
             to_advance: HashSet::new(),
             to_observe: HashSet::new(),
+            deferred: BTreeSet::new(),
+            emptying: HashMap::new(),
             alarms: BTreeSet::new(),
             queue: Queue::default(),
             attempts: JoinSet::new(),
@@ -163,7 +171,8 @@ impl Agent {
 
     fn next_alarm(&self) -> Option<Instant> {
         let objects = self.alarms.first().map(|(time, _)| *time);
-        [objects, self.queue.paused_until, self.facts.due].into_iter().flatten().min()
+        let bindings = self.deferred.first().map(|(time, _)| *time);
+        [objects, bindings, self.queue.paused_until, self.facts.due].into_iter().flatten().min()
     }
 
     fn turn(&mut self) {
@@ -173,8 +182,19 @@ impl Agent {
                 self.touch(&key);
             }
         }
+        while self.deferred.first().is_some_and(|(time, _)| *time <= now) {
+            self.to_observe.extend(self.deferred.pop_first().map(|(_, workload)| workload));
+        }
         self.queue.paused_until.take_if(|until| *until <= now);
         if self.survey.is_usable() {
+            // A namespace's verdict depends on its contents'.
+            for key in std::mem::take(&mut self.to_judge) {
+                if key.namespace.is_empty() {
+                    self.to_judge.insert(key);
+                } else {
+                    self.judge(&key, now);
+                }
+            }
             for key in std::mem::take(&mut self.to_judge) {
                 self.judge(&key, now);
             }
@@ -200,6 +220,9 @@ impl Agent {
     fn judge(&mut self, key: &ObjectKey, now: Instant) {
         let Some(object) = self.objects.get_mut(key) else { return };
         object.aim();
+        if object.live().is_some_and(|live| live.marks.labelled) {
+            object.doubted = None;
+        }
         let listed = self.survey.watch_for(key, object);
         let view = View {
             now,
@@ -208,8 +231,13 @@ impl Agent {
             may_guess: listed || object.winner().is_some_and(|want| is_news(self.stored.as_ref(), &want.bound)),
             recalled: self.stored.is_some(),
             autoscaled: self.inventory.is_autoscaled(key),
+            emptying: key.is("", "Namespace") && self.emptying.contains_key(&key.name),
         };
-        let (verdict, wake) = if object.busy { (Verdict::Pending, None) } else { judge::judge(key, object, &view) };
+        let autoscaled = view.autoscaled == Some(true);
+        if object.is_observed() && self.survey.resource_for(key, object).is_none() {
+            object.note_unserved(autoscaled);
+        }
+        let (verdict, wake) = if object.is_busy() { (Verdict::Pending, None) } else { judge::judge(key, object, &view) };
         let stamp = object.live().and_then(|live| live.marks.stamp);
         if stamp.is_some_and(|stamp| stamp.revision > view.cursor) {
             self.ahead.insert(key.clone());
@@ -217,16 +245,37 @@ impl Agent {
         self.alarms.extend(wake.map(|wake| (wake, key.clone())));
         object.changed |= verdict != object.verdict;
         object.verdict = verdict;
+        object.memory.delivered = stamp.map(|stamp| stamp.hash).or(object.memory.delivered);
+        let is_settled = matches!(object.verdict, Verdict::Met | Verdict::Stuck(..));
+        if is_settled && (object.compared.is_none() || object.compared != object.comparison(autoscaled)) {
+            object.compared = None;
+            object.changed |= object.memory.differences.take().is_some();
+        }
+        let leaving = matches!(object.goal, Goal::Remove { .. }) && object.verdict != Verdict::Met;
         let unexplained = object.goal == Goal::None;
         let stray = unexplained && stamp.is_some() && object.exists();
-        let idle = unexplained && stamp.is_none() && !object.busy && !(key.is("", "Namespace") && object.exists());
+        let idle = unexplained && stamp.is_none() && !object.is_busy() && !(key.is("", "Namespace") && object.exists());
 
         self.facts.note_stray(key, stray);
+        self.note_leaving(key, leaving);
+        self.follow(key);
         self.count_pods(key);
         self.tell_bindings(key);
         self.enqueue(key);
         if idle {
             self.objects.remove(key);
+        }
+    }
+
+    fn note_leaving(&mut self, key: &ObjectKey, leaving: bool) {
+        let was_emptying = self.emptying.contains_key(&key.namespace);
+        if leaving && !key.namespace.is_empty() {
+            self.emptying.entry(key.namespace.clone()).or_default().insert(key.clone());
+        } else if self.emptying.get_mut(&key.namespace).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
+            self.emptying.remove(&key.namespace);
+        }
+        if was_emptying != self.emptying.contains_key(&key.namespace) {
+            self.to_judge.insert(ObjectKey::of_namespace(&key.namespace));
         }
     }
 

@@ -1,59 +1,18 @@
 //! All that an agent knows of one object: who wants it, what the cluster holds, and how the last attempts went.
 
 use std::{
-    cmp::Ordering,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
 use berth_kinds::Assessment;
-use berth_model::{ContentHash, CopyState, Item, Removal, Role, SmolStr, WorkloadId, rules::Prune};
-use berth_proto::Bound;
+use berth_model::{ApplyPolicy, ContentHash, CopyState, Difference, Differences, Item, Removal, Role, SmolStr, WorkloadId, rules::{Compare, Existing, Prune}};
 use jiff::Timestamp;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
-use crate::copy::{Basis, Live, Uid};
-
-/// One item of one binding. Of those that name the same object, the greatest gives its content.
-#[derive(Clone)]
-pub struct Want {
-    pub bound: Arc<Bound>,
-    pub index: usize,
-}
-
-impl Want {
-    pub fn item(&self) -> &Item {
-        &self.bound.items[self.index]
-    }
-
-    pub fn stamp(&self) -> ContentHash {
-        self.item().stamp(self.bound.replicas)
-    }
-
-    fn rank(&self) -> impl Ord {
-        (!self.bound.suspended, self.item().role, &self.bound.workload, self.index)
-    }
-}
-
-impl Ord for Want {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.rank().cmp(&other.rank())
-    }
-}
-
-impl PartialOrd for Want {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Want {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Want {}
+use super::want::Want;
+use crate::copy::{Basis, Live, Uid, difference};
 
 pub struct Leaving {
     pub removal: Removal,
@@ -68,6 +27,9 @@ pub enum Goal {
     Hold {
         stamp: ContentHash,
         basis: Basis,
+        run: SmolStr,
+        existing: Existing,
+        policy: ApplyPolicy,
         suspended: bool,
     },
     Ensure {
@@ -99,6 +61,10 @@ pub enum Step {
     Verify,
     Repair,
     Adopt,
+    /// Find how it differs, and leave it so.
+    Compare,
+    /// Delete the copy of an earlier object of the same name.
+    Replace,
     Delete,
     Release,
 }
@@ -123,6 +89,16 @@ pub struct Accepted {
     pub at: Instant,
 }
 
+/// All that the outcome of a comparison depends on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Compared {
+    pub stamp: ContentHash,
+    pub compare: Compare,
+    /// `None` for an absent object.
+    pub body: Option<ContentHash>,
+    pub autoscaled: bool,
+}
+
 /// No attempt is made before `until`.
 pub struct Setback {
     pub until: Instant,
@@ -141,12 +117,33 @@ pub struct Memory {
     /// What was last reported came from its pods, so no report can replace it before they are listed.
     pub from_pods: bool,
     pub spared: Option<String>,
+    /// What the last comparison found.
+    pub differences: Option<Box<Differences>>,
+    /// The stamp that the copy last had, for when an edit takes it off.
+    pub delivered: Option<ContentHash>,
+}
+
+impl Memory {
+    /// The same findings keep their times, so that they are not reported again.
+    pub fn note_differences(&mut self, fields: Vec<Difference>, generation: i64) {
+        let (now, last) = (Timestamp::now(), self.differences.take());
+        self.differences = match last {
+            _ if fields.is_empty() => None,
+            Some(last) if last.fields == fields && last.generation == generation => Some(last),
+            last => {
+                let since = last.map_or(now, |last| last.since);
+                Some(Box::new(Differences { since, observed: now, generation, fields }))
+            }
+        };
+    }
 }
 
 #[derive(Default)]
 pub struct Object {
     pub wants: BTreeSet<Want>,
     pub removals: BTreeMap<WorkloadId, Leaving>,
+    /// A suspended want that comes first, and whose copy the others must therefore leave as it is.
+    incumbent: Option<Want>,
     pub goal: Goal,
 
     pub presence: Presence,
@@ -154,6 +151,8 @@ pub struct Object {
     pub version: u64,
     /// When `presence` was last confirmed.
     pub learned: Option<Instant>,
+    /// When word came that it has changed, if it has not been read since.
+    pub doubted: Option<Instant>,
     /// The UID under which the inventory counts its pods.
     pub counted: Option<Uid>,
 
@@ -161,7 +160,11 @@ pub struct Object {
     /// Something changed that its bindings' observations may show.
     pub changed: bool,
     pub queued: Option<Step>,
-    pub busy: bool,
+    /// The step under way, and the means to keep it from writing.
+    pub attempt: Option<(Step, CancellationToken)>,
+    pub compared: Option<Compared>,
+    /// A stamp, and the hash of the same manifest with its replica count written into it.
+    pub alias: Option<(ContentHash, ContentHash)>,
     pub accepted: Option<Accepted>,
     /// The digest of a suspended copy that was found to differ from its binding.
     pub differs: Option<ContentHash>,
@@ -178,7 +181,41 @@ pub struct Object {
 
 impl Object {
     pub fn winner(&self) -> Option<&Want> {
-        self.wants.last()
+        self.incumbent.as_ref().or(self.wants.last())
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.attempt.is_some()
+    }
+
+    pub fn is_observed(&self) -> bool {
+        self.winner().is_some_and(Want::observes)
+    }
+
+    /// What a comparison made now would depend on.
+    pub fn comparison(&self, autoscaled: bool) -> Option<Compared> {
+        let Goal::Hold { stamp, policy, .. } = self.goal else { return None };
+        Some(Compared { stamp, compare: policy.compare, body: self.live().map(|live| live.body), autoscaled })
+    }
+
+    /// An observed object of a kind that the cluster does not serve is absent.
+    pub fn note_unserved(&mut self, autoscaled: bool) {
+        (self.presence, self.doubted) = (Presence::Absent, None);
+        self.compared = self.comparison(autoscaled);
+        self.memory.note_differences(difference::absent(), 0);
+    }
+
+    /// Notes that the copy has finished, if it is of this run.
+    pub fn note_finished(&mut self, run: &SmolStr, live: &Live) {
+        if !run.is_empty() && live.assessment.finished && live.marks.ours() && !live.marks.is_of_another_run(run) {
+            self.memory.finished = Some(Box::new((run.clone(), live.assessed())));
+        }
+    }
+
+    /// Whether the copy is rendered as `want` would have it.
+    pub fn agrees_with(&self, want: &Want) -> bool {
+        let Goal::Hold { stamp, .. } = self.goal else { return false };
+        stamp == want.stamp() || self.alias == Some((stamp, want.stamp()))
     }
 
     pub fn live(&self) -> Option<&Arc<Live>> {
@@ -199,25 +236,45 @@ impl Object {
 
     /// Whether the cluster has this item, so that the next one of its binding may go.
     pub fn satisfies(&self, want: &Want) -> bool {
-        let met = self.verdict == Verdict::Met;
+        let delivered = matches!(self.verdict, Verdict::Met | Verdict::Stuck(CopyState::Drifted, _));
         match &self.goal {
-            _ if want.item().role == Role::Ensured => self.exists(),
-            Goal::Hold { stamp, .. } => met && (!want.bound.suspended || *stamp == want.stamp()),
+            _ if want.item().role == Role::Ensured => self.exists() && !matches!(self.attempt, Some((Step::Delete, _))),
+            _ if self.is_observed() && !want.observes() => delivered && self.memory.differences.is_none(),
+            Goal::Hold { .. } => delivered && (!want.bound.suspended || self.agrees_with(want)),
             _ => false,
         }
     }
 
     /// Works out the goal again. A new one starts with a clean record.
     pub fn aim(&mut self) {
+        self.incumbent = self.find_incumbent();
         let goal = self.asked();
         if goal == self.goal {
             return;
+        }
+        if let Some((_, abandoned)) = &self.attempt {
+            abandoned.cancel();
         }
         if !matches!(goal, Goal::Remove { .. } | Goal::Ensure { .. }) {
             self.memory.spared = None;
         }
         (self.goal, self.changed, self.differs) = (goal, true, None);
         (self.setback, self.failures, self.conflicts, self.rechecks, self.fights) = (None, 0, 0, 0, 0);
+    }
+
+    fn find_incumbent(&self) -> Option<Want> {
+        let active = self.wants.last().filter(|want| !want.bound.suspended)?;
+        let paused = self.wants.iter().take_while(|want| want.bound.suspended).last()?;
+        let has_copy = self.live().and_then(|live| live.marks.stamp).is_some_and(|own| own.hash == paused.stamp())
+            || self.incumbent.as_ref().is_some_and(|last| last.bound.workload == paused.bound.workload);
+        (has_copy && paused.is_selected() && paused.precedence() > active.precedence()).then(|| paused.clone())
+    }
+
+    /// Dependencies have no order that a user chose, so any of them may ask for adoption.
+    fn existing(&self, winner: &Want) -> Existing {
+        let is_foreign = self.live().is_some_and(|live| !live.marks.ours());
+        let askers = self.wants.iter().rev().take_while(|want| is_foreign && !winner.is_selected() && !want.bound.suspended);
+        askers.chain([winner]).map(|want| want.item().existing).max().unwrap_or_default()
     }
 
     fn asked(&self) -> Goal {
@@ -230,14 +287,11 @@ impl Object {
         };
         match (self.winner(), self.removals.values().next()) {
             (Some(want), _) if want.item().role != Role::Ensured => {
-                Goal::Hold { stamp: want.stamp(), basis: Basis::of(want.item()), suspended: want.bound.suspended }
+                let (item, suspended) = (want.item(), want.bound.suspended);
+Goal::Hold { stamp: want.stamp(), basis: Basis::of(item), run: item.run.clone(), existing: self.existing(want), policy: item.policy, suspended }
             }
             // A namespace that others only need stays, but is no longer a copy.
-            (Some(_), Some(leaving))
-                if self.is_only_ensured() && self.live().is_some_and(|live| live.marks.marked()) =>
-            {
-                remove(leaving, Prune::Orphan)
-            }
+            (Some(_), Some(leaving)) if self.is_only_ensured() && self.live().is_some_and(|live| live.marks.marked()) => remove(leaving, Prune::Orphan),
             (Some(want), _) => Goal::Ensure { suspended: want.bound.suspended },
             (None, Some(leaving)) => remove(leaving, if orphaned { Prune::Orphan } else { Prune::Delete }),
             (None, None) => Goal::None,

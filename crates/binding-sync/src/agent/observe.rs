@@ -1,17 +1,30 @@
 //! What is reported of each binding.
 
+use std::time::Duration;
+
 use berth_kinds::Assessment;
 use berth_model::{
-    ContentHash, CopyObservation, CopyState, ObjectKey, Observation, PendingRemoval, Revision, Role, WorkloadId,
+    ContentHash, CopyObservation, CopyState, ObjectKey, Observation, PendingRemoval, Removal, Revision, Role, WorkloadId,
 };
 use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
-    Agent, Recalled, judge,
-    object::{Goal, Memory, Object, Verdict, Want},
+    Agent, Recalled, bindings::Binding, judge,
+    object::{Goal, Memory, Object, Verdict},
+    want::Want,
 };
 use crate::inventory::stale;
+
+/// An observation holds every item, so a binding with more than this many is not observed at each change of one.
+const LARGE: usize = 100;
+const QUIET_PER_ITEM: Duration = Duration::from_micros(200);
+
+enum Progress {
+    Done,
+    Spared(String),
+    Pending(String),
+}
 
 /// Enough of a stored observation to know whether another differs.
 pub struct Stored {
@@ -29,6 +42,9 @@ fn encode(mut observation: Observation) -> (Stored, Vec<u8>) {
 impl Memory {
     fn recall(&mut self, copy: &CopyObservation) {
         self.unhealthy_since = self.unhealthy_since.or(copy.unhealthy_since);
+        if matches!(copy.state, CopyState::Applied | CopyState::Drifted) {
+            self.delivered = self.delivered.or(Some(copy.stamp));
+        }
         self.from_pods |= copy.stale_status || !copy.unschedulable.is_empty();
         self.stale_at = self.stale_at.or(copy.stale_status.then(Instant::now));
         if let Some(run) = copy.finished.clone().filter(|_| self.finished.is_none()) {
@@ -40,12 +56,36 @@ impl Memory {
 }
 
 impl Object {
+    fn recall(&mut self, copy: &CopyObservation) {
+        self.memory.recall(copy);
+        let Some(recalled) = copy.differences.clone() else { return };
+        match self.memory.differences.replace(Box::new(recalled)) {
+            Some(found) => self.memory.note_differences(found.fields, found.generation),
+            None if self.compared.is_some() => self.memory.differences = None,
+            None => {}
+        }
+    }
+
     /// How one wanter sees the object.
     fn verdict_for(&self, want: &Want) -> Verdict {
-        match &self.verdict {
+        let first = self.winner().filter(|winner| winner.precedence() > want.precedence());
+        let behind = |state, winner: &Want, why| {
+            Verdict::Stuck(state, format!("{} comes first, and {why}", winner.bound.workload))
+        };
+        match (&self.verdict, first) {
+            _ if want.item().role == Role::Ensured && self.satisfies(want) => Verdict::Met,
+            (unsettled @ (Verdict::Pending | Verdict::Due(_)), _) => unsettled.clone(),
+            (_, Some(winner)) if want.is_selected() && !self.agrees_with(want) => {
+                behind(CopyState::Outranked, winner, "renders it differently")
+            }
+            (stuck @ Verdict::Stuck(..), _) => stuck.clone(),
+            _ if want.observes() => Verdict::Stuck(CopyState::Observed, String::new()),
             _ if self.satisfies(want) => Verdict::Met,
-            Verdict::Met => judge::suspended(),
-            other => other.clone(),
+            (_, Some(winner)) if winner.observes() => {
+                let state = if want.is_selected() { CopyState::Outranked } else { CopyState::Waiting };
+                behind(state, winner, "only observes it")
+            }
+            _ => judge::suspended(),
         }
     }
 }
@@ -55,7 +95,7 @@ impl Agent {
         let stored = self.stored.insert(Default::default());
         for (workload, observation) in observations {
             for copy in &observation.copies {
-                self.objects.entry(copy.key.clone()).or_default().memory.recall(copy);
+                self.objects.entry(copy.key.clone()).or_default().recall(copy);
             }
             for spared in &observation.spared {
                 self.objects.entry(spared.key.clone()).or_default().memory.spared = Some(spared.message.clone());
@@ -72,6 +112,10 @@ impl Agent {
             return;
         }
         for workload in std::mem::take(&mut self.to_observe) {
+            if let Some(until) = self.bindings.get(&workload).and_then(|it| it.quiet_until).filter(|until| now < *until) {
+                self.deferred.insert((until, workload));
+                continue;
+            }
             let latest = match self.observation(&workload, now) {
                 Some(observation) => Some(encode(observation)),
                 None if self.bindings.contains_key(&workload) => continue,
@@ -89,51 +133,75 @@ impl Agent {
         }
     }
 
+    /// `None` while it is about to change.
+    fn state(&self, binding: &Binding, index: usize) -> Option<(CopyState, String)> {
+        let (want, bound) = (binding.want(index), &binding.bound);
+        if binding.ignores(want.item()) {
+            return Some((CopyState::Observed, String::new()));
+        }
+        let object = self.objects.get(&want.item().key)?;
+        let blocker = binding.blocker().filter(|_| index >= binding.frontier && !bound.suspended);
+        let is_idle = !object.is_busy() && object.queued.is_none();
+        Some(match (object.verdict_for(&want), blocker) {
+            (Verdict::Met, _) => (CopyState::Applied, String::new()),
+            (Verdict::Due(_) | Verdict::Stuck(CopyState::Failed | CopyState::Waiting, _), Some(blocker)) if is_idle => {
+                (CopyState::Waiting, format!("it waits for {}", bound.items[blocker].key))
+            }
+            (Verdict::Stuck(state, message), _) => (state, message),
+            (Verdict::Due(_), _) if bound.suspended && is_idle => {
+                (CopyState::Waiting, "it waits for another workload that shares it".into())
+            }
+            _ => return None,
+        })
+    }
+
+    /// `None` while it is about to change.
+    fn progress(&self, binding: &Binding, removal: &Removal) -> Option<Progress> {
+        if binding.observes {
+            return Some(Progress::Spared("its placement only observes".into()));
+        }
+        let object = self.objects.get(&removal.key)?;
+        Some(match (&object.goal, &object.verdict) {
+            (Goal::Hold { .. }, _) => Progress::Done,
+            (Goal::Ensure { .. }, _) if object.live().is_some() => {
+                Progress::Spared("other workloads are still placed in it".into())
+            }
+            (_, Verdict::Pending | Verdict::Due(_)) => return None,
+            (Goal::Remove { .. }, Verdict::Stuck(_, message)) => Progress::Pending(message.clone()),
+            _ => object.memory.spared.clone().map_or(Progress::Done, Progress::Spared),
+        })
+    }
+
+    /// The search goes on from where it last stopped, so that a whole delivery costs one pass.
+    fn first_unsettled(&self, binding: &Binding) -> Option<usize> {
+        let (items, removals) = (binding.bound.items.len(), &binding.bound.removals);
+        (binding.awaited..items + removals.len()).chain(0..binding.awaited).find(|&at| match at.checked_sub(items) {
+            None => self.state(binding, at).is_none(),
+            Some(at) => self.progress(binding, &removals[at]).is_none(),
+        })
+    }
+
     /// `None` while any part of it is about to change.
     fn observation(&mut self, workload: &WorkloadId, now: Instant) -> Option<Observation> {
         let binding = self.bindings.get(workload)?;
-        let (bound, frontier) = (binding.bound.clone(), binding.frontier);
-        let blocker = bound.items.get(frontier).map(|item| &item.key);
-        if let Some(blocker) = blocker
-            && matches!(self.objects.get(blocker)?.verdict, Verdict::Pending | Verdict::Due(_))
-            && !bound.suspended
-        {
+        if let Some(awaited) = self.first_unsettled(binding) {
+            self.bindings.get_mut(workload)?.awaited = awaited;
             return None;
         }
-        let mut states = Vec::with_capacity(bound.items.len());
-        for want in binding.wants() {
-            let object = self.objects.get(&want.item().key)?;
-            let blocker = blocker.filter(|_| want.index > frontier && !bound.suspended);
-            let state = match (object.verdict_for(&want), blocker) {
-                (Verdict::Met, _) => (CopyState::Applied, String::new()),
-                (Verdict::Stuck(state, message), None) | (Verdict::Stuck(state @ CopyState::Conflict, message), _) => {
-                    (state, message)
-                }
-                (Verdict::Due(_) | Verdict::Stuck(..), Some(blocker)) if !object.busy && object.queued.is_none() => {
-                    (CopyState::Waiting, format!("it waits for {blocker}"))
-                }
-                (Verdict::Due(_), _) if bound.suspended && !object.busy && object.queued.is_none() => {
-                    (CopyState::Waiting, "it waits for another workload that shares it".into())
-                }
-                _ => return None,
-            };
-            states.push((want, state));
-        }
-
+        let bound = binding.bound.clone();
+        let states = (0..bound.items.len()).map(|index| Some((binding.want(index), self.state(binding, index)?)));
+        let states: Vec<_> = states.collect::<Option<_>>()?;
         let mut observation = Observation { revision: bound.revision, ..Observation::default() };
         for removal in &bound.removals {
-            let object = self.objects.get(&removal.key)?;
-            let note = |message: &str| PendingRemoval { key: removal.key.clone(), message: message.into() };
-            match (&object.goal, &object.verdict) {
-                (Goal::Hold { .. }, _) => {}
-                (Goal::Ensure { .. }, _) if object.live().is_some() => {
-                    observation.spared.push(note("other workloads are still placed in it"));
-                }
-                (_, Verdict::Pending | Verdict::Due(_)) => return None,
-                (Goal::Remove { .. }, Verdict::Stuck(_, message)) => observation.removals.push(note(message)),
-                _ => observation.spared.extend(object.memory.spared.as_deref().map(note)),
+            let note = |message| PendingRemoval { key: removal.key.clone(), message };
+            match self.progress(binding, removal)? {
+                Progress::Done => {}
+                Progress::Spared(why) => observation.spared.push(note(why)),
+                Progress::Pending(why) => observation.removals.push(note(why)),
             }
         }
+        let size = bound.items.len() + bound.removals.len();
+        self.bindings.get_mut(workload)?.quiet_until = (size > LARGE).then(|| now + QUIET_PER_ITEM.mul_f64(size as f64));
         for (want, (state, message)) in states {
             observation.copies.push(self.copy(&want, state, message, now)?);
         }
@@ -141,16 +209,21 @@ impl Agent {
     }
 
     fn copy(&mut self, want: &Want, state: CopyState, message: String, now: Instant) -> Option<CopyObservation> {
-        let (item, applied) = (want.item(), state == CopyState::Applied);
+        let (item, applied, observed) = (want.item(), state == CopyState::Applied, state == CopyState::Observed);
         let mut copy = CopyObservation { key: item.key.clone(), stamp: want.stamp(), state, ..Default::default() };
         if item.role == Role::Ensured {
-            return Some(CopyObservation { current: applied, healthy: applied, message, ..copy });
+            return Some(CopyObservation { current: applied || observed, healthy: applied || observed, message, ..copy });
         }
         let object = self.objects.get_mut(&item.key)?;
-        let live = object.live().filter(|live| live.marks.ours()).cloned();
+        copy.differences = object.memory.differences.as_deref().filter(|_| object.agrees_with(want)).cloned();
+        if observed {
+            let Assessment { available, status, .. } = object.live().map(|live| live.assessed()).unwrap_or_default();
+            return Some(CopyObservation { current: true, healthy: true, available, status, ..copy });
+        }
+        let live = object.live().filter(|live| live.marks.ours() && !live.marks.is_of_another_run(&item.run)).cloned();
         // A copy can be seen before the binding that says which run it is.
-        if let Some(live) = live.as_ref().filter(|live| live.assessment.finished && !item.run.is_empty()) {
-            object.memory.finished = Some(Box::new((item.run.clone(), live.assessed())));
+        if let Some(live) = &live {
+            object.note_finished(&item.run, live);
         }
         let finished = object.memory.finished.as_deref().filter(|_| object.has_finished(item));
         copy.finished = finished.map(|(run, _)| run.clone());
@@ -177,6 +250,9 @@ impl Agent {
                 copy.unschedulable = census.unschedulable;
             }
             _ => memory.stale_at = None,
+        }
+        if applied && item.policy.untracked {
+            assessment = Assessment { healthy: true, message: String::new(), ..assessment };
         }
         memory.unhealthy_since = (!assessment.healthy).then(|| memory.unhealthy_since.unwrap_or_else(Timestamp::now));
         Some(CopyObservation {

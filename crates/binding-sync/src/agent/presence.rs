@@ -86,9 +86,12 @@ impl Agent {
             return;
         }
         let live = Live::new(key, seen, &kind, basis);
-        let run = object.winner().map(|want| want.item().run.clone()).filter(|run| !run.is_empty());
-        if let Some(run) = run.filter(|_| live.assessment.finished && live.marks.ours()) {
-            object.memory.finished = Some(Box::new((run, live.assessed())));
+        if let Some(run) = object.winner().map(|want| want.item().run.clone()) {
+            object.note_finished(&run, &live);
+        }
+        // Whatever refused the last write may just have been put right.
+        if object.failures > 0 && object.live().is_some_and(|last| last.body != live.body) {
+            object.setback = None;
         }
         (object.presence, object.changed) = (Presence::Present(Arc::new(live)), true);
     }

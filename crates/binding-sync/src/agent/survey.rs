@@ -19,6 +19,7 @@ use tokio::{
 use super::{
     Agent,
     object::{Goal, Object},
+    outsiders::{Glimpse, Outsiders},
 };
 use crate::{
     cluster::{Api, Discovery, Event, Listing, Reach, Resource, discover, follow, probe},
@@ -42,6 +43,7 @@ enum Sight {
     /// A task's name, and what keeps it from working.
     Health(SmolStr, Option<String>),
     Copies(Arc<Resource>, Event<Value>),
+    Outsiders(Arc<Resource>, Event<Glimpse>),
     Inventory(News),
     /// The kinds of which the cluster holds copies.
     Swept(Vec<Arc<Resource>>),
@@ -78,6 +80,7 @@ pub struct Survey {
     rediscover: Arc<Notify>,
     /// By `apiVersion` and kind.
     watches: HashMap<(SmolStr, SmolStr), Watch>,
+    pub outsiders: Outsiders,
     swept: bool,
     /// Since when, and why, by the task's name.
     pub failing: BTreeMap<SmolStr, (Instant, String)>,
@@ -89,6 +92,10 @@ fn id(resource: &Resource) -> (SmolStr, SmolStr) {
 
 fn watch_name(collection: &str) -> SmolStr {
     format!("the watch of {collection}").into()
+}
+
+fn metadata_of(collection: &str) -> String {
+    format!("the metadata of {collection}")
 }
 
 impl Survey {
@@ -106,6 +113,7 @@ impl Survey {
             discovered: None,
             rediscover: Arc::default(),
             watches: HashMap::new(),
+            outsiders: Outsiders::default(),
             swept: false,
             failing: BTreeMap::new(),
         }
@@ -155,6 +163,17 @@ impl Survey {
         false
     }
 
+    pub fn watch_metadata(&mut self, resource: Arc<Resource>) -> Option<AbortHandle> {
+        let collection = resource.collection("");
+        let listing = Listing::new(self.api.as_ref()?, &collection).metadata_only();
+        Some(self.watch(&metadata_of(&collection), listing, move |event| Some(Sight::Outsiders(resource.clone(), event))))
+    }
+
+    pub fn forget_metadata_watch(&mut self, collection: &str) {
+        self.failing.remove(&watch_name(&metadata_of(collection)));
+        while self.tasks.try_join_next().is_some() {}
+    }
+
     fn watch<T: DeserializeOwned + Send + 'static>(
         &mut self,
         collection: &str,
@@ -195,6 +214,7 @@ impl Survey {
     fn reconnect(&mut self) {
         self.tasks = JoinSet::new();
         self.watches.clear();
+        self.outsiders = Outsiders::default();
         self.failing.clear();
         (self.epoch, self.swept, self.api) = (self.epoch + 1, false, None);
         let api = match self.credentials.as_ref().and_then(Option::as_ref).map(Api::new) {
@@ -327,6 +347,7 @@ impl Agent {
                 }
                 self.learn_event(&resource, event);
             }
+            Sight::Outsiders(resource, event) => self.glimpse(&resource, event),
             Sight::Inventory(news) => {
                 if matches!(news, News::Autoscalers(Event::Listed)) {
                     self.judge_all();

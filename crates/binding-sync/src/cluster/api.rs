@@ -44,6 +44,23 @@ impl ApiError {
         }
     }
 
+    /// An apply met a field that another manager owns.
+    pub fn is_field_conflict(&self) -> bool {
+        let Self::Refused { status, .. } = self else { return false };
+        status.details.iter().flat_map(|details| &details.causes).any(|cause| cause.reason == "FieldManagerConflict")
+    }
+
+    /// An update was refused for changing what only a create may set. Kubernetes has no code for that.
+    pub fn is_immutable(&self) -> bool {
+        const PHRASES: [&str; 4] = ["immutable", "may not change once set", "cannot change roleRef", "updates to statefulset spec"];
+        let Self::Refused { status, .. } = self else { return false };
+        let mut causes = status.details.iter().flat_map(|details| &details.causes).peekable();
+        // Anything else that is wrong with it would refuse a create too.
+        status.code == 422
+            && causes.peek().is_some()
+            && causes.all(|cause| PHRASES.iter().any(|phrase| cause.message.contains(phrase)))
+    }
+
     pub fn timed_out() -> Self {
         Self::Silent("no answer in time".into())
     }

@@ -21,6 +21,27 @@ pub fn owned(object: &Value) -> Option<&Value> {
     managers(object).iter().find(|entry| is_berths(entry)).map(|entry| &entry["fieldsV1"])
 }
 
+/// A digest of what Berth owns.
+pub fn digest(object: &Value) -> ContentHash {
+    owned(object).map(|set| digest_within(object, set)).unwrap_or_default()
+}
+
+/// A digest of all that a manifest could set, whoever owns it.
+pub fn digest_of_body(object: &Value) -> ContentHash {
+    let mut bytes = Vec::with_capacity(1024);
+    for (name, value) in object.as_object().into_iter().flatten() {
+        match name.as_str() {
+            "apiVersion" | "kind" | "status" => {}
+            "metadata" => ["labels", "annotations"].iter().for_each(|map| write(&value[map], None, &mut bytes)),
+            _ => {
+                write_text(name, &mut bytes);
+                write(value, None, &mut bytes);
+            }
+        }
+    }
+    ContentHash::of_bytes(&bytes)
+}
+
 /// A digest of the values of `object` that `set` names.
 pub fn digest_within(object: &Value, set: &Value) -> ContentHash {
     let mut bytes = Vec::with_capacity(1024);

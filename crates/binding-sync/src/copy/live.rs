@@ -7,7 +7,7 @@ use berth_model::{ContentHash, Item, ObjectKey, SmolStr};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
-use super::{fields, marks::Marks, text};
+use super::{fields, list, marks::Marks, text};
 
 /// A UID of any length, in a fixed and small space.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -60,6 +60,10 @@ pub struct Live {
     pub marks: Marks,
     /// Of the fields that Berth owns.
     pub digest: ContentHash,
+    /// Of all its fields but status.
+    pub body: ContentHash,
+    /// It has an owner reference that Berth did not give it.
+    pub has_owner: bool,
     pub replicas: Option<u64>,
     pub basis: Basis,
     /// Without its status, which takes a tenth of the room as text.
@@ -83,7 +87,10 @@ impl Live {
             generation: metadata["generation"].as_i64().unwrap_or_default(),
             terminating: !metadata["deletionTimestamp"].is_null(),
             marks: Marks::of(object),
-            digest: fields::owned(object).map(|set| fields::digest_within(object, set)).unwrap_or_default(),
+            digest: fields::digest(object),
+            body: fields::digest_of_body(object),
+            has_owner: !list(&metadata["ownerReferences"]).is_empty()
+                && fields::owned(object).is_none_or(|set| set["f:metadata"]["f:ownerReferences"].is_null()),
             replicas: object.pointer(&basis.replicas_path).and_then(Value::as_u64),
             basis,
             status: assessment.status.take().map(|status| status.to_string().into()),

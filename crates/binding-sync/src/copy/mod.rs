@@ -1,5 +1,6 @@
 //! Reading and marking copies. Nothing here does I/O.
 
+pub mod difference;
 pub mod fields;
 mod live;
 pub mod marks;

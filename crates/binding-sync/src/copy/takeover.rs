@@ -13,13 +13,37 @@ const DEPLOYERS: [&str; 6] =
 const KUBERNETES: [&str; 5] =
     ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "clusterrole-aggregation-controller"];
 
+pub fn is_kubernetes(entry: &Value) -> bool {
+    KUBERNETES.contains(&text(&entry["manager"]))
+}
+
+fn may_deploy(entry: &Value) -> bool {
+    entry["subresource"].is_null() && !is_kubernetes(entry)
+}
+
+/// The `managedFields` in which the deployers of `live` have given up the fields in `set`, and no others.
+pub fn ceding(live: &Value, set: &Value) -> Value {
+    let mut entries = fields::managers(live).to_vec();
+    entries.iter_mut().filter(|entry| may_deploy(entry)).for_each(|entry| subtract(&mut entry["fieldsV1"], set));
+    entries.into()
+}
+
+fn subtract(set: &mut Value, other: &Value) {
+    let Some(set) = set.as_object_mut() else { return };
+    set.retain(|name, members| {
+        let Some(taken) = other.get(name) else { return true };
+        subtract(members, taken);
+        members.as_object().is_some_and(|members| !members.is_empty())
+    });
+}
+
 /// The `managedFields` that give Berth what the deployers of `live` own, or `None` if there are no deployers.
 ///
 /// A deployer is a known tool, or any manager that sets something the manifest sets; failing both, the oldest manager.
 /// A controller that only added fields of its own is none of these.
 pub fn managed_fields(live: &Value, manifest: &Value) -> Option<Value> {
     let entries = fields::managers(live);
-    let candidate = |entry: &&Value| entry["subresource"].is_null() && !KUBERNETES.contains(&text(&entry["manager"]));
+    let candidate = |entry: &&Value| may_deploy(entry);
     let deploys = |entry: &&Value| {
         DEPLOYERS.contains(&text(&entry["manager"]))
             || fields::is_berths(entry)

@@ -5,6 +5,8 @@ mod connection;
 mod delivery;
 mod drift;
 mod member;
+mod modes;
 mod removal;
 mod rig;
+mod sets;
 mod status;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use berth_model::{
-    ClusterFacts, Content, ContentHash, CopyObservation, CopyState, Item, ObjectKey, Observation, Removal, Revision,
+    ApplyPolicy, ClusterFacts, Content, ContentHash, CopyObservation, CopyState, Item, ObjectKey, Observation, Removal, Revision,
     Role, WorkloadId, rules::Prune,
 };
 use berth_proto::{Bound, v1::Credentials};
@@ -144,6 +144,12 @@ impl Rig {
         Bound { workload, items, replicas: (main["kind"] == "Deployment").then_some(2), ..Bound::default() }
     }
 
+    /// A set whose placement was made at `created`.
+    pub fn set(&self, name: &str, created: i64, manifests: &[&Value]) -> Bound {
+        let item = |manifest: &&Value| Item { replicas_path: None, ..self.item(manifest, Role::Shared(-created)) };
+        Bound { workload: set_key(name), items: manifests.iter().map(item).collect(), ..Bound::default() }
+    }
+
     pub async fn bind_all(&mut self, mut bindings: Vec<Bound>) {
         self.revision += 1;
         for bound in &mut bindings {
@@ -197,6 +203,14 @@ impl Rig {
         self.observation(main).copy(&key(main)).cloned().unwrap_or_default()
     }
 
+    pub fn of_set(&self, name: &str) -> Observation {
+        self.heard.lock().observations.get(&set_key(name)).cloned().unwrap_or_default()
+    }
+
+    pub fn differences(&self, main: &Value) -> Vec<String> {
+        described(&self.copy(main))
+    }
+
     pub fn reports(&self, main: &Value) -> usize {
         self.heard.lock().history.get(&key(main)).map_or(0, Vec::len)
     }
@@ -204,6 +218,21 @@ impl Rig {
     pub fn facts(&self) -> ClusterFacts {
         self.heard.lock().facts.last().cloned().unwrap_or_default()
     }
+}
+
+pub fn set_key(name: &str) -> WorkloadId {
+    ObjectKey::new("berth.dev", "ClusterPlacement", "", name)
+}
+
+pub fn kept(policy: ApplyPolicy, mut bound: Bound) -> Bound {
+    bound.items.iter_mut().filter(|item| item.role != Role::Ensured).for_each(|item| item.policy = policy);
+    bound
+}
+
+pub fn described(copy: &CopyObservation) -> Vec<String> {
+    let show = |value: &Option<String>| value.clone().unwrap_or("absent".into());
+    let fields = copy.differences.iter().flat_map(|differences| &differences.fields);
+    fields.map(|field| format!("{}: {}, not {}", field.path, show(&field.member), show(&field.intent))).collect()
 }
 
 pub fn leaving(manifests: &[&Value], prune: Prune) -> Bound {

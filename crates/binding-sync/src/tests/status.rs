@@ -1,6 +1,7 @@
 //! What is reported of copies and nodes.
 
 use berth_model::{CopyState, Node, Quantity, Resources};
+use berth_proto::Bound;
 use berth_sandbox::Role;
 use serde_json::json;
 
@@ -32,7 +33,17 @@ async fn a_finished_job_keeps_its_status_and_runs_again_only_as_a_new_run() {
     let mut again = rig.bound(&[&once]);
     again.items[1].run = "run-2".into();
     assert_eq!(rig.bind(again).await.copies[1].finished, None);
-    assert!(!member.get(&once).await.is_null());
+    let uid = member.patch_part(&once, "/status", json!({"status": status})).await["metadata"]["uid"].clone();
+    until!(rig.copy(&once).finished.is_some());
+
+    // Deleted and made again in the intent, as one change, with the finished copy still there.
+    let mut anew = rig.bound(&[&once]);
+    anew.items[1].run = "run-3".into();
+    rig.bind(Bound { suspended: true, ..anew.clone() }).await;
+    assert_eq!((member.uid(&once).await, rig.copy(&once).finished), (uid.clone(), None));
+    let copy = &rig.bind(anew).await.copies[1];
+    assert_eq!((copy.state, &copy.finished), (CopyState::Applied, &None));
+    assert!(![uid, json!(null)].contains(&member.uid(&once).await));
 }
 
 #[tokio::test]

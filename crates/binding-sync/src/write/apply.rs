@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use berth_kinds::{Kind, remove_pointer, set_pointer};
-use berth_model::{Item, Revision, Role};
+use berth_model::{Content, ContentHash, Item, Revision, Role, rules::{DriftMode, Existing}};
 use http::Method;
 use serde_json::{Value, json};
 
 use super::{Failure, Outcome, Writer};
 use crate::copy::{
-    Basis, Live, fields,
+    Live, fields,
     marks::{self, MANAGER, Stamp},
     takeover, text,
 };
@@ -32,14 +32,28 @@ pub struct Desired {
     pub suspended: bool,
 }
 
-struct Rendered {
-    manifest: Value,
+#[derive(Clone, Copy)]
+pub(super) struct Sending {
+    force: bool,
+    dry_run: bool,
+}
+
+impl Sending {
+    pub const FORCED_TRIAL: Self = Self { force: true, dry_run: true };
+}
+
+pub(super) struct Rendered {
+    pub manifest: Value,
     /// It holds values that the cluster owns, in place of the intent's.
     yields: bool,
 }
 
 impl Desired {
-    fn render(&self, mut manifest: Value) -> Rendered {
+    fn sending(&self) -> Sending {
+        Sending { force: self.item.policy.drift != DriftMode::RepairUnforced, dry_run: false }
+    }
+
+    pub(super) fn render(&self, mut manifest: Value) -> Rendered {
         let (item, live) = (&self.item, self.live.as_deref());
         if let (Some(path), Some(replicas)) = (&item.replicas_path, self.replicas) {
             set_pointer(&mut manifest, path, replicas.into());
@@ -69,6 +83,9 @@ impl Desired {
             };
             marks::stamp(&mut manifest, stamp);
         }
+        if !item.run.is_empty() {
+            marks::note_run(&mut manifest, &item.run);
+        }
         Rendered { manifest, yields }
     }
 }
@@ -97,11 +114,11 @@ impl Writer {
         if desired.suspended {
             return Ok(Outcome::Differs(live.map(|live| live.digest).unwrap_or_default()));
         }
-        self.send(manifest, live, "").await.map(Outcome::Written)
+        self.send(manifest, live, desired.sending()).await.map(Outcome::Written)
     }
 
     async fn changes_nothing(&self, manifest: &Value, live: &Live, yields: bool) -> Result<bool, Failure> {
-        let after = self.send(manifest.clone(), Some(live), "&dryRun=All").await?;
+        let after = self.send(manifest.clone(), Some(live), Sending::FORCED_TRIAL).await?;
         let Some(set) = fields::owned(&after) else { return Ok(false) };
         let digest = fields::digest_within(&after, set);
         if digest == live.digest || !yields {
@@ -114,34 +131,53 @@ impl Writer {
 
     pub(super) async fn adopt(&self, mut desired: Desired) -> Result<Outcome, Failure> {
         let Some(mut object) = self.read().await? else { return Ok(Outcome::Read(None)) };
-        let summary = |object: &Value| Arc::new(Live::new(&self.key, object, &desired.kind, Basis::of(&desired.item)));
-        let mut live = summary(&object);
-        if live.marks.ours() || live.terminating {
+        let mut live = self.summarize(&object, &mut desired);
+        if live.marks.ours() || live.terminating || live.has_owner && !desired.item.policy.co_own {
             return Ok(Outcome::Read(Some(object)));
         }
-        desired.live = Some(live.clone());
         let manifest = desired.render(self.manifest(&desired.item).await?).manifest;
-        if let Some(managers) = takeover::managed_fields(&object, &manifest) {
-            // An object that would refuse the manifest stays wholly its deployer's.
-            self.send(manifest.clone(), Some(&live), "&dryRun=All").await?;
-            object = self.patch(&object, json!({"metadata": {"managedFields": managers}})).await?;
-            live = summary(&object);
+        let if_equal = desired.item.existing == Existing::AdoptIfEqual;
+        if if_equal {
+            let (found, _) = self.differences(&object, &live, &desired, manifest.clone()).await?;
+            if !found.is_empty() {
+                return Ok(Outcome::Compared(Some(object), Some(live.body), found));
+            }
         }
-        self.send(manifest, Some(&live), "").await.map(Outcome::Written)
+        // An object that would refuse the manifest stays wholly its deployer's.
+        let trial = self.send(manifest.clone(), Some(&live), Sending { dry_run: true, ..desired.sending() }).await?;
+        let managers = match if_equal {
+            // It was adopted for being equal, so it must not lose the fields that the manifest lacks.
+            true => fields::owned(&trial).map(|set| takeover::ceding(&object, set)),
+            false => takeover::managed_fields(&object, &manifest),
+        };
+        if let Some(managers) = managers {
+            object = self.patch(&object, json!({"metadata": {"managedFields": managers}})).await?;
+            live = self.summarize(&object, &mut desired);
+        }
+        self.send(manifest, Some(&live), desired.sending()).await.map(Outcome::Written)
     }
 
-    async fn manifest(&self, item: &Item) -> Result<Value, Failure> {
+    /// The hash of an item's content with the replica count in it, as a set would hold the same object.
+    pub async fn with_count(&self, item: &Item, replicas: Option<u32>) -> Option<ContentHash> {
+        let (path, replicas) = item.replicas_path.as_ref().zip(replicas)?;
+        let mut manifest = self.manifest(item).await.ok()?;
+        set_pointer(&mut manifest, path, replicas.into());
+        Some(Content::new(manifest).hash())
+    }
+
+    pub(super) async fn manifest(&self, item: &Item) -> Result<Value, Failure> {
         let content = self.contents.get(item.content).await;
         let content = content.map_err(|error| Failure::Transient(format!("cannot fetch it: {}", error.message())))?;
         let manifest = content.parse::<Value>().ok().filter(|manifest| manifest["metadata"].is_object());
         manifest.ok_or_else(|| Failure::Refused("its content is not a manifest".into()))
     }
 
-    async fn send(&self, mut manifest: Value, over: Option<&Live>, options: &str) -> Result<Value, Failure> {
+    pub(super) async fn send(&self, mut manifest: Value, over: Option<&Live>, how: Sending) -> Result<Value, Failure> {
         manifest["metadata"]["resourceVersion"] = over.map_or(ONLY_IF_ABSENT, |live| &live.resource_version).into();
         if let Some(live) = over {
             manifest["metadata"]["uid"] = (*live.uid).into();
         }
-        self.write(Method::PATCH, &format!("?fieldManager={MANAGER}&force=true{options}"), MEDIA_TYPE, &manifest).await
+        let dry_run = if how.dry_run { "&dryRun=All" } else { "" };
+        self.write(Method::PATCH, &format!("?fieldManager={MANAGER}&force={}{dry_run}", how.force), MEDIA_TYPE, &manifest).await
     }
 }

@@ -1,14 +1,13 @@
 //! Deleting and releasing a copy, and the checks that keep a deletion from taking other things with it.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
-use berth_kinds::Kind;
 use berth_model::{ObjectKey, split_api_version};
 use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use serde_json::{Value, json};
 
-use super::{Failure, Kept, Outcome, Writer};
+use super::{Failure, Outcome, Writer};
 use crate::{
     cluster::{Discovery, Listing, Resource, discover},
     copy::{
@@ -18,19 +17,22 @@ use crate::{
     },
 };
 
-/// For an object whose deletion deletes others.
+/// What may keep an object from being deleted.
 pub enum Guard {
-    Namespace(Kept),
-    Definition(Kept),
+    Namespace,
+    /// With the instances that are being deleted anyway.
+    Definition(HashSet<ObjectKey>),
+    Owner,
 }
 
 impl Writer {
     pub(super) async fn delete(&self, live: &Live, guard: Option<Guard>) -> Result<Outcome, Failure> {
         let objection = match &guard {
-            Some(Guard::Namespace(_)) if !live.marks.created => Some("Berth did not create it".to_owned()),
-            Some(Guard::Namespace(kept)) => self.keeps_namespace(kept).await?,
-            Some(Guard::Definition(kept)) => self.keeps_definition(kept).await?,
-            None => None,
+            Some(_) if live.has_owner => Some("it has another owner".to_owned()),
+            Some(Guard::Namespace) if !live.marks.created => Some("Berth did not create it".to_owned()),
+            Some(Guard::Namespace) => self.keeps_namespace().await?,
+            Some(Guard::Definition(leaving)) => self.keeps_definition(leaving).await?,
+            Some(Guard::Owner) | None => None,
         };
         if let Some(why) = objection {
             return Ok(Outcome::Spared(self.release().await?, why));
@@ -56,7 +58,8 @@ impl Writer {
         discover(&self.api, &Discovery::default()).await.map_err(|error| unchecked("which kinds are served", error))
     }
 
-    async fn keeps_namespace(&self, kept: &Kept) -> Result<Option<String>, Failure> {
+    /// The copies that were to go with it have gone by now, so any that is left must stay.
+    async fn keeps_namespace(&self) -> Result<Option<String>, Failure> {
         let discovery = &self.discover().await?;
         let stores_nothing = |api_version: &str| split_api_version(api_version).0.ends_with("metrics.k8s.io");
         if let Some(broken) = discovery.broken.iter().find(|api_version| !stores_nothing(api_version)) {
@@ -66,11 +69,7 @@ impl Writer {
         let searches: Vec<_> = kinds
             .map(|resource| {
                 self.find(resource, &self.key.name, move |key, object| {
-                    if is_berths(object) {
-                        kept.contains(key) || Kind::of(&key.group, &key.kind).holds_data()
-                    } else {
-                        !is_generated(key, object) && !follows_its_owners(object, discovery)
-                    }
+                    is_berths(object) || !is_generated(key, object) && !follows_its_owners(object, discovery)
                 })
             })
             .collect();
@@ -78,10 +77,10 @@ impl Writer {
         Ok(found.into_iter().flatten().next().map(|key| format!("it still holds {key}")))
     }
 
-    async fn keeps_definition(&self, kept: &Kept) -> Result<Option<String>, Failure> {
+    async fn keeps_definition(&self, leaving: &HashSet<ObjectKey>) -> Result<Option<String>, Failure> {
         let discovery = self.discover().await?;
         let found = match discovery.defined_by(&self.key.name) {
-            Some(resource) => self.find(resource, "", |key, object| !is_berths(object) || kept.contains(key)).await?,
+            Some(resource) => self.find(resource, "", |key, object| !is_berths(object) || !leaving.contains(key)).await?,
             None => return Ok(Some("its kind is not served, so its instances cannot be checked".into())),
         };
         Ok(found.map(|key| format!("it still has the instance {key}")))
