@@ -2,7 +2,10 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use berth_model::{ContentHash, Item, ObjectKey, SmolStr, rules::{Compare, DriftMode, Prune}};
+use berth_model::{
+    ContentHash, Item, ObjectKey, SmolStr,
+    rules::{Compare, DriftMode, Prune},
+};
 use tokio::{task::JoinError, time::Instant};
 use tokio_util::sync::CancellationToken;
 
@@ -79,7 +82,9 @@ impl Agent {
     pub(super) fn enqueue(&mut self, key: &ObjectKey) {
         let due = self.due(key);
         let Some(object) = self.objects.get_mut(key) else { return };
-        if let (Verdict::Due(Step::Deliver | Step::Verify | Step::Compare), Some(want)) = (&object.verdict, object.winner()) {
+        if let (Verdict::Due(Step::Deliver | Step::Verify | Step::Compare), Some(want)) =
+            (&object.verdict, object.winner())
+        {
             self.contents.expect(want.item().content);
         }
         let Some(step) = due.filter(|step| object.queued != Some(*step)) else { return };
@@ -150,7 +155,8 @@ impl Agent {
             let compared = object.compared.filter(|compared| compared.compare == Compare::All);
             object.memory.differences.is_none() && compared.is_some_and(|compared| compared.body == Some(live.body))
         });
-        let unaliased = object.winner().filter(|want| object.alias.is_none_or(|alias| alias.0 != want.stamp())).cloned();
+        let unaliased =
+            object.winner().filter(|want| object.alias.is_none_or(|alias| alias.0 != want.stamp())).cloned();
         let abandoned = CancellationToken::new();
         self.objects.get_mut(&key)?.attempt = Some((step, abandoned.clone()));
         let writer = Writer { api, permit, abandoned, contents, resource, key };
@@ -174,7 +180,8 @@ impl Agent {
             return Guard::Owner;
         }
         let group = key.name.split_once('.').map_or("", |(_, group)| group);
-        let leaves = |object: &Object| matches!(object.goal, Goal::Remove { prune: Prune::Delete, suspended: false, .. });
+        let leaves =
+            |object: &Object| matches!(object.goal, Goal::Remove { prune: Prune::Delete, suspended: false, .. });
         let leaving = self.objects.iter().filter(|(key, object)| key.group == group && leaves(object));
         Guard::Definition(leaving.map(|(key, _)| key.clone()).collect())
     }
@@ -234,8 +241,10 @@ impl Agent {
                 object.memory.spared = Some(why);
                 answer
             }
-            Err(Failure::Throttled(pause)) => return self.queue.paused_until = self.queue.paused_until.max(Some(now + pause)),
-            Err(Failure::Refused(message) | Failure::Immutable(message)) if same_goal => return fail(&key, object, message, true, now),
+            Err(Failure::Throttled(pause)) => {
+                return self.queue.paused_until = self.queue.paused_until.max(Some(now + pause));
+            }
+            Err(Failure::Refused(message)) if same_goal => return fail(&key, object, message, true, now),
             Err(Failure::Transient(message)) if same_goal => return fail(&key, object, message, false, now),
             Err(_) => return,
         };

@@ -8,7 +8,10 @@ use berth_model::{
 };
 use tokio::time::Instant;
 
-use super::{object::{Goal, Object, Presence, Step, Verdict}, want::Want};
+use super::{
+    object::{Goal, Object, Presence, Step, Verdict},
+    want::Want,
+};
 use crate::{
     cluster::{Discovery, backoff},
     copy::{Basis, Live},

@@ -237,7 +237,8 @@ impl Agent {
         if object.is_observed() && self.survey.resource_for(key, object).is_none() {
             object.note_unserved(autoscaled);
         }
-        let (verdict, wake) = if object.is_busy() { (Verdict::Pending, None) } else { judge::judge(key, object, &view) };
+        let (verdict, wake) =
+            if object.is_busy() { (Verdict::Pending, None) } else { judge::judge(key, object, &view) };
         let stamp = object.live().and_then(|live| live.marks.stamp);
         if stamp.is_some_and(|stamp| stamp.revision > view.cursor) {
             self.ahead.insert(key.clone());

@@ -6,7 +6,10 @@ use std::{
 };
 
 use berth_kinds::Assessment;
-use berth_model::{ApplyPolicy, ContentHash, CopyState, Difference, Differences, Item, Removal, Role, SmolStr, WorkloadId, rules::{Compare, Existing, Prune}};
+use berth_model::{
+    ApplyPolicy, ContentHash, CopyState, Difference, Differences, Item, Removal, Role, SmolStr, WorkloadId,
+    rules::{Compare, Existing, Prune},
+};
 use jiff::Timestamp;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -153,6 +156,8 @@ pub struct Object {
     pub learned: Option<Instant>,
     /// When word came that it has changed, if it has not been read since.
     pub doubted: Option<Instant>,
+    /// The UID of the copy, for as long as it is wanted.
+    pub own: Option<Uid>,
     /// The UID under which the inventory counts its pods.
     pub counted: Option<Uid>,
 
@@ -249,6 +254,8 @@ impl Object {
     pub fn aim(&mut self) {
         self.incumbent = self.find_incumbent();
         let goal = self.asked();
+        let copy = self.live().filter(|live| live.marks.ours()).map(|live| Uid::of(&live.uid));
+        self.own = copy.or(self.own).filter(|_| matches!(goal, Goal::Hold { .. }));
         if goal == self.goal {
             return;
         }
@@ -273,7 +280,8 @@ impl Object {
     /// Dependencies have no order that a user chose, so any of them may ask for adoption.
     fn existing(&self, winner: &Want) -> Existing {
         let is_foreign = self.live().is_some_and(|live| !live.marks.ours());
-        let askers = self.wants.iter().rev().take_while(|want| is_foreign && !winner.is_selected() && !want.bound.suspended);
+        let askers =
+            self.wants.iter().rev().take_while(|want| is_foreign && !winner.is_selected() && !want.bound.suspended);
         askers.chain([winner]).map(|want| want.item().existing).max().unwrap_or_default()
     }
 
@@ -288,10 +296,21 @@ impl Object {
         match (self.winner(), self.removals.values().next()) {
             (Some(want), _) if want.item().role != Role::Ensured => {
                 let (item, suspended) = (want.item(), want.bound.suspended);
-Goal::Hold { stamp: want.stamp(), basis: Basis::of(item), run: item.run.clone(), existing: self.existing(want), policy: item.policy, suspended }
+                Goal::Hold {
+                    stamp: want.stamp(),
+                    basis: Basis::of(item),
+                    run: item.run.clone(),
+                    existing: self.existing(want),
+                    policy: item.policy,
+                    suspended,
+                }
             }
             // A namespace that others only need stays, but is no longer a copy.
-            (Some(_), Some(leaving)) if self.is_only_ensured() && self.live().is_some_and(|live| live.marks.marked()) => remove(leaving, Prune::Orphan),
+            (Some(_), Some(leaving))
+                if self.is_only_ensured() && self.live().is_some_and(|live| live.marks.marked()) =>
+            {
+                remove(leaving, Prune::Orphan)
+            }
             (Some(want), _) => Goal::Ensure { suspended: want.bound.suspended },
             (None, Some(leaving)) => remove(leaving, if orphaned { Prune::Orphan } else { Prune::Delete }),
             (None, None) => Goal::None,

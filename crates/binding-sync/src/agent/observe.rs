@@ -4,13 +4,16 @@ use std::time::Duration;
 
 use berth_kinds::Assessment;
 use berth_model::{
-    ContentHash, CopyObservation, CopyState, ObjectKey, Observation, PendingRemoval, Removal, Revision, Role, WorkloadId,
+    ContentHash, CopyObservation, CopyState, ObjectKey, Observation, PendingRemoval, Removal, Revision, Role,
+    WorkloadId,
 };
 use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
-    Agent, Recalled, bindings::Binding, judge,
+    Agent, Recalled,
+    bindings::Binding,
+    judge,
     object::{Goal, Memory, Object, Verdict},
     want::Want,
 };
@@ -112,7 +115,8 @@ impl Agent {
             return;
         }
         for workload in std::mem::take(&mut self.to_observe) {
-            if let Some(until) = self.bindings.get(&workload).and_then(|it| it.quiet_until).filter(|until| now < *until) {
+            if let Some(until) = self.bindings.get(&workload).and_then(|it| it.quiet_until).filter(|until| now < *until)
+            {
                 self.deferred.insert((until, workload));
                 continue;
             }
@@ -201,7 +205,8 @@ impl Agent {
             }
         }
         let size = bound.items.len() + bound.removals.len();
-        self.bindings.get_mut(workload)?.quiet_until = (size > LARGE).then(|| now + QUIET_PER_ITEM.mul_f64(size as f64));
+        self.bindings.get_mut(workload)?.quiet_until =
+            (size > LARGE).then(|| now + QUIET_PER_ITEM.mul_f64(size as f64));
         for (want, (state, message)) in states {
             observation.copies.push(self.copy(&want, state, message, now)?);
         }
@@ -212,7 +217,12 @@ impl Agent {
         let (item, applied, observed) = (want.item(), state == CopyState::Applied, state == CopyState::Observed);
         let mut copy = CopyObservation { key: item.key.clone(), stamp: want.stamp(), state, ..Default::default() };
         if item.role == Role::Ensured {
-            return Some(CopyObservation { current: applied || observed, healthy: applied || observed, message, ..copy });
+            return Some(CopyObservation {
+                current: applied || observed,
+                healthy: applied || observed,
+                message,
+                ..copy
+            });
         }
         let object = self.objects.get_mut(&item.key)?;
         copy.differences = object.memory.differences.as_deref().filter(|_| object.agrees_with(want)).cloned();

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     cluster::{Event, Resource},
-    copy::{Basis, Live, text, version},
+    copy::{Basis, Live, Uid, text, version},
 };
 
 impl Object {
@@ -85,7 +85,10 @@ impl Agent {
         if object.live().is_some_and(|live| live.resource_version == seen_version && live.basis == basis) {
             return;
         }
-        let live = Live::new(key, seen, &kind, basis);
+        let mut live = Live::new(key, seen, &kind, basis);
+        if object.own == Some(Uid::of(&live.uid)) {
+            live.marks.reclaim();
+        }
         if let Some(run) = object.winner().map(|want| want.item().run.clone()) {
             object.note_finished(&run, &live);
         }
@@ -110,6 +113,7 @@ impl Agent {
         // Its last state may be the only news that it finished.
         self.learn(&key, &resource.api_version, seen);
         if let Some(object) = self.objects.get_mut(&key) {
+            object.setback = None;
             object.presence = if was_absent { Presence::Absent } else { Presence::Unseen };
         }
     }

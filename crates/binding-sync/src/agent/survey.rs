@@ -166,7 +166,11 @@ impl Survey {
     pub fn watch_metadata(&mut self, resource: Arc<Resource>) -> Option<AbortHandle> {
         let collection = resource.collection("");
         let listing = Listing::new(self.api.as_ref()?, &collection).metadata_only();
-        Some(self.watch(&metadata_of(&collection), listing, move |event| Some(Sight::Outsiders(resource.clone(), event))))
+        Some(
+            self.watch(&metadata_of(&collection), listing, move |event| {
+                Some(Sight::Outsiders(resource.clone(), event))
+            }),
+        )
     }
 
     pub fn forget_metadata_watch(&mut self, collection: &str) {

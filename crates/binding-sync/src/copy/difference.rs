@@ -159,9 +159,7 @@ mod tests {
         let found = between(&json!({"data": data}), &json!({}));
         assert!(found.len() == MOST && found.iter().all(|it| it.member.as_ref().unwrap().len() < 300));
 
-        let secret = |value| {
-            json!({"apiVersion": "v1", "kind": "Secret", "data": {"k": value}, "metadata": {"annotations": {"k": value}}})
-        };
+        let secret = |value| json!({"apiVersion": "v1", "kind": "Secret", "data": {"k": value}, "metadata": {"annotations": {"k": value}}});
         let found = between(&secret("hunter2"), &secret("hunter3"));
         assert!(found.len() == 2 && !format!("{found:?}").contains("hunter"), "{found:?}");
     }

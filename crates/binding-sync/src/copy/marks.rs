@@ -59,6 +59,11 @@ impl Marks {
         !run.is_empty() && self.run.is_some_and(|own| own != ContentHash::of_bytes(run.as_bytes()))
     }
 
+    /// For an object that is known by its UID to be a copy, although every field has been taken from Berth.
+    pub fn reclaim(&mut self) {
+        self.managed = true;
+    }
+
     /// Berth may delete it.
     pub fn marked(self) -> bool {
         self.labelled || self.annotated
@@ -90,7 +95,9 @@ pub fn note_created(manifest: &mut Value) {
 
 /// Drops the marks of a manifest that was exported from a cluster, which say nothing about this copy.
 pub fn clear(manifest: &mut Value) {
-    for (map, name) in [HASH, REVISION, RUN, CREATED].map(|name| ("annotations", name)).into_iter().chain([("labels", LABEL)]) {
+    for (map, name) in
+        [HASH, REVISION, RUN, CREATED].map(|name| ("annotations", name)).into_iter().chain([("labels", LABEL)])
+    {
         if let Some(Value::Object(map)) = manifest.get_mut("metadata").and_then(|metadata| metadata.get_mut(map)) {
             map.shift_remove(name);
         }

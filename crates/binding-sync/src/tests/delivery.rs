@@ -95,6 +95,10 @@ async fn an_edit_of_an_immutable_field_is_refused_and_the_job_stays() {
     assert!(copy.message.contains("spec.template") && copy.message.contains("immutable"), "{copy:?}");
     rig.settle("immutable").await;
     assert_eq!(member.uid(&edited).await, uid);
+
+    assert!(copy.message.ends_with("delete it on the cluster"), "{copy:?}");
+    member.delete(&edited).await;
+    until!(image(&member.get(&edited).await) == "app:2");
 }
 
 #[tokio::test]

@@ -23,6 +23,7 @@ async fn edits_scaling_lost_marks_and_deletions_are_repaired_without_a_report() 
         json!({"metadata": {"labels": null}}),
         json!({"metadata": {"labels": null, "annotations": null}}),
         json!({"metadata": {"annotations": {"berth.dev/revision": "999999"}}}),
+        json!({"metadata": {"labels": null, "annotations": null}, "data": {"a": "8", "b": "9"}}),
         json!({"metadata": {"managedFields": [{}]}, "data": {"a": "9"}}),
     ] {
         member.patch(&settings, damage).await;

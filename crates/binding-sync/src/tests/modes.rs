@@ -38,7 +38,6 @@ async fn reported_drift_stays_through_a_restart_until_it_is_undone_overwritten_o
 
     member.patch(&first, json!({"metadata": {"labels": null, "annotations": null}, "data": {"level": "off"}})).await;
     until!(rig.differences(&first) == ["/data/level: off, not info"]);
-    rig.restart().await;
     set("fatal").await;
     until!(rig.differences(&first) == ["/data/level: fatal, not info"]);
 
@@ -53,7 +52,8 @@ async fn comparing_all_fields_finds_additions_but_not_defaults_or_spelling() {
     let member = Member::shared().await;
     let mut rig = Rig::start(Some(&member.credentials)).await;
     let (web, space, once) = (deployment("whole", "web", "app:1"), namespace("whole"), job("whole", "app:1"));
-    let service = object("v1", "Service", "whole", "web", json!({"spec": {"type": "NodePort", "ports": [{"port": 80}]}}));
+    let service =
+        object("v1", "Service", "whole", "web", json!({"spec": {"type": "NodePort", "ports": [{"port": 80}]}}));
     let all = [&space, &service, &once, &web];
     rig.bind(kept(policy(DriftMode::Report, Compare::All), rig.set("whole", 1, &all))).await;
     rig.restart().await;

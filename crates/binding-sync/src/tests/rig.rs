@@ -7,8 +7,8 @@ use std::{
 };
 
 use berth_model::{
-    ApplyPolicy, ClusterFacts, Content, ContentHash, CopyObservation, CopyState, Item, ObjectKey, Observation, Removal, Revision,
-    Role, WorkloadId, rules::Prune,
+    ApplyPolicy, ClusterFacts, Content, ContentHash, CopyObservation, CopyState, Item, ObjectKey, Observation, Removal,
+    Revision, Role, WorkloadId, rules::Prune,
 };
 use berth_proto::{Bound, v1::Credentials};
 use parking_lot::Mutex;

@@ -57,10 +57,18 @@ async fn a_refused_item_holds_back_later_classes_but_not_its_peers() {
 async fn a_large_set_is_reported_once_and_an_edit_of_one_item_is_one_request() {
     let member = Member::shared().await;
     let mut rig = Rig::start(Some(&member.credentials)).await;
-    let controller = |index| object("v1", "ReplicationController", "large", &format!("r-{index}"), json!({"spec": {
-        "replicas": 0,
-        "template": {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "app", "image": "app:1"}]}},
-    }}));
+    let controller = |index| {
+        object(
+            "v1",
+            "ReplicationController",
+            "large",
+            &format!("r-{index}"),
+            json!({"spec": {
+                "replicas": 0,
+                "template": {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "app", "image": "app:1"}]}},
+            }}),
+        )
+    };
     let mut all: Vec<Value> = [namespace("large")].into_iter().chain((0..500).map(controller)).collect();
     for applies in [500, 501] {
         let observation = rig.bind(rig.set("large", 1, &all.iter().collect::<Vec<_>>())).await;

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use berth_kinds::{Kind, remove_pointer, set_pointer};
-use berth_model::{Content, ContentHash, Item, Revision, Role, rules::{DriftMode, Existing}};
+use berth_model::{
+    Content, ContentHash, Item, Revision, Role,
+    rules::{DriftMode, Existing},
+};
 use http::Method;
 use serde_json::{Value, json};
 
@@ -178,6 +181,12 @@ impl Writer {
             manifest["metadata"]["uid"] = (*live.uid).into();
         }
         let dry_run = if how.dry_run { "&dryRun=All" } else { "" };
-        self.write(Method::PATCH, &format!("?fieldManager={MANAGER}&force={}{dry_run}", how.force), MEDIA_TYPE, &manifest).await
+        self.write(
+            Method::PATCH,
+            &format!("?fieldManager={MANAGER}&force={}{dry_run}", how.force),
+            MEDIA_TYPE,
+            &manifest,
+        )
+        .await
     }
 }

@@ -80,7 +80,9 @@ impl Writer {
     async fn keeps_definition(&self, leaving: &HashSet<ObjectKey>) -> Result<Option<String>, Failure> {
         let discovery = self.discover().await?;
         let found = match discovery.defined_by(&self.key.name) {
-            Some(resource) => self.find(resource, "", |key, object| !is_berths(object) || !leaving.contains(key)).await?,
+            Some(resource) => {
+                self.find(resource, "", |key, object| !is_berths(object) || !leaving.contains(key)).await?
+            }
             None => return Ok(Some("its kind is not served, so its instances cannot be checked".into())),
         };
         Ok(found.map(|key| format!("it still has the instance {key}")))
