@@ -4,7 +4,9 @@ CREATE TABLE feeds (
     -- Never zero, which as a cursor asks for a snapshot.
     head bigint NOT NULL DEFAULT 1,
     -- Tombstones up to here are gone, so a reader behind it needs a snapshot.
-    horizon bigint NOT NULL DEFAULT 0
+    horizon bigint NOT NULL DEFAULT 0,
+    -- The last revision that took from what writers compete for: in `workloads`, room and quota.
+    contended bigint NOT NULL DEFAULT 0
 ) WITH (fillfactor = 10);
 
 -- Every feed has this shape. A value is JSON, sealed in the feed `credentials`; NULL is a tombstone.

@@ -9,7 +9,9 @@ use std::{
 use berth_model::{Content, ContentHash, Workload, WorkloadId};
 use berth_planner::{Change, Contents, Missing, Plan};
 use berth_service::{Backoff, Context};
-use berth_store::{ContentCache, LeaseKind, Progress, Result, Shards, Store, Transaction, feeds::Workloads};
+use berth_store::{
+    Checkpoint, ContentCache, LeaseKind, Progress, Result, Shards, Store, Transaction, feeds::Workloads,
+};
 use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
 
@@ -32,6 +34,9 @@ pub struct Engine {
     elsewhere: HashSet<WorkloadId>,
     alarms: Alarms,
     health: Link,
+    checkpoint: Checkpoint,
+    /// A commit failed, and may yet go through.
+    uncertain: bool,
 }
 
 /// How it stands with the status-aggregator.
@@ -65,8 +70,19 @@ impl Contents for Loaded<'_> {
 
 impl Engine {
     pub fn new(store: Store, contents: Arc<ContentCache>, inputs: Inputs) -> Self {
-        let (shards, queue, elsewhere, alarms) = Default::default();
-        Self { store, contents, inputs, shards, queue, elsewhere, alarms, health: Link::NeverHeard }
+        let (shards, queue, elsewhere, alarms, checkpoint) = Default::default();
+        Self {
+            store,
+            contents,
+            inputs,
+            shards,
+            queue,
+            elsewhere,
+            alarms,
+            health: Link::NeverHeard,
+            checkpoint,
+            uncertain: false,
+        }
     }
 
     pub async fn run(
@@ -90,13 +106,13 @@ impl Engine {
             backoff.reset();
             if self.health != Link::NeverHeard {
                 context.set_ready(true);
+                let waiting = self.queue.iter().chain(&self.inputs.affected);
+                self.checkpoint.advance(&progress, self.inputs.progress(&self.shards), waiting);
                 if !self.queue.is_empty() || !self.inputs.affected.is_empty() {
                     tokio::task::yield_now().await;
                     continue;
                 }
                 self.elsewhere = HashSet::new();
-                let reached = self.inputs.progress(&self.shards);
-                progress.send_if_modified(|old| std::mem::replace(old, reached) != reached);
             }
             let alarm = self.alarms.next().filter(|_| self.health == Link::Live);
             let pause = alarm.map(|time| Duration::try_from(time.duration_since(Timestamp::now())).unwrap_or_default());
@@ -130,6 +146,7 @@ impl Engine {
         if self.health == Link::NeverHeard {
             return Ok(());
         }
+        self.inputs.complete();
         self.enqueue();
         if reshared {
             let before = std::mem::replace(&mut self.shards, held);
@@ -139,8 +156,9 @@ impl Engine {
                 self.queue.push(id, priority);
             }
         }
-        let ids: Vec<_> =
-            std::iter::from_fn(|| self.queue.pop()).filter(|id| self.shards.holds(id)).take(BATCH).collect();
+        let (ids, lost): (Vec<_>, Vec<_>) =
+            std::iter::from_fn(|| self.queue.pop()).take(BATCH).partition(|id| self.shards.holds(id));
+        lost.iter().for_each(|id| self.checkpoint.done(id));
         if ids.is_empty() {
             return Ok(());
         }
@@ -149,7 +167,10 @@ impl Engine {
             Ok(()) => self.store(&mut batch).await,
             Err(error) => Err(error),
         };
-        if !matches!(stored, Ok(true)) {
+        self.uncertain |= stored.is_err();
+        if matches!(stored, Ok(true)) {
+            ids.iter().for_each(|id| self.checkpoint.done(id));
+        } else {
             // If the commit went through after all, reading the feed brings it back.
             for (id, workload) in batch.replaced.into_iter().rev() {
                 self.inputs.world.set_workload(&id, workload, &mut self.inputs.affected);
@@ -169,6 +190,7 @@ impl Engine {
                 let priority = self.inputs.world.queue_priority(&id);
                 self.queue.push(id, priority.into());
             } else {
+                self.checkpoint.done(&id);
                 self.elsewhere.insert(id);
             }
         }
@@ -283,9 +305,10 @@ impl Engine {
             let Some(drawing) = self.draw(transaction, batch.draws, to_come).await? else { return Ok(false) };
             transaction = drawing;
         }
-        let writer = transaction.lock::<Workloads>().await?;
-        let previous = writer.previous;
-        if batch.took_room && previous != self.inputs.workloads_cursor() {
+        let mut writer = transaction.lock::<Workloads>().await?;
+        let (previous, seen) = (writer.previous, self.inputs.workloads_cursor());
+        // Holding the lock proves that any earlier commit has ended, so the next read of the feed settles the doubt.
+        if (std::mem::take(&mut self.uncertain) && previous != seen) || (batch.took_room && !writer.contend(seen)) {
             return Ok(false);
         }
         let rows: Vec<_> = batch.workloads.iter().map(|(id, workload)| (id, workload.as_ref())).collect();

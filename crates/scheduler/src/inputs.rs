@@ -1,7 +1,7 @@
 //! Keeping the planner's world in step with Postgres.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -35,6 +35,8 @@ pub struct Inputs {
     objects: HashSet<ObjectKey>,
     fleet: BTreeSet<SmolStr>,
     fleet_changed: bool,
+    /// Stored workloads enter the world only after the clusters' states, or each cluster would mark them all again.
+    held_back: Option<HashMap<WorkloadId, Option<Arc<Workload>>>>,
     contents: Arc<ContentCache>,
     dispatch: Arc<Dispatch>,
 }
@@ -57,6 +59,7 @@ impl Inputs {
             objects: HashSet::new(),
             fleet: BTreeSet::new(),
             fleet_changed: true,
+            held_back: Some(HashMap::new()),
             contents,
             dispatch,
         }
@@ -143,7 +146,17 @@ impl Inputs {
 
     fn take_workloads(&mut self, workloads: Vec<(WorkloadId, Option<Arc<Workload>>)>) {
         self.dispatch.post(workloads.iter().cloned(), self.workloads.cursor());
+        if let Some(held_back) = &mut self.held_back {
+            return held_back.extend(workloads);
+        }
         for (id, workload) in workloads {
+            self.world.set_workload(&id, workload, &mut self.affected);
+        }
+    }
+
+    /// Makes the world whole, once the clusters and their states are in it.
+    pub fn complete(&mut self) {
+        for (id, workload) in self.held_back.take().into_iter().flatten() {
             self.world.set_workload(&id, workload, &mut self.affected);
         }
     }

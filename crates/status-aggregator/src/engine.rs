@@ -8,7 +8,7 @@ use std::{
 use berth_model::{ClusterName, Condition, ObjectKey, Truth, rules::Rule};
 use berth_service::{Backoff, Context};
 use berth_store::{
-    LeaseKind, Progress, Result, Shards, Store,
+    Checkpoint, LeaseKind, Progress, Result, Shards, Store,
     feeds::{Clusters, Observations, Statuses},
 };
 use itertools::Itertools;
@@ -20,6 +20,11 @@ use crate::{fold, inputs::Inputs};
 const BATCH: usize = 1000;
 /// How often to ask how far the scheduler has got, while that is awaited.
 const ASK_SCHEDULER: Duration = Duration::from_millis(100);
+/// A status that takes longer, such as that of a placement of thousands of workloads, then rests for a multiple of
+/// that time. Its cost stays a small share of a core however often its parts change.
+const COSTLY: Duration = Duration::from_millis(2);
+const REST: u32 = 10;
+const LONGEST_REST: Duration = Duration::from_secs(2);
 const CHECK_SILENCE: Duration = Duration::from_secs(1);
 /// Longer than any lease, so that whoever reported on a cluster that left has stopped before its reports are dropped.
 const FORGET_AFTER: Duration = Duration::from_secs(60);
@@ -36,6 +41,11 @@ pub struct Engine {
     departed: HashMap<ClusterName, Instant>,
     asked_scheduler: Instant,
     checked_silence: Option<Instant>,
+    checkpoint: Checkpoint,
+    /// The statuses that were costly to compute, and when each may be computed again.
+    resting: HashMap<ObjectKey, Instant>,
+    /// Those of them that have become stale meanwhile.
+    deferred: HashSet<ObjectKey>,
 }
 
 impl Engine {
@@ -51,6 +61,9 @@ impl Engine {
             departed,
             asked_scheduler: now,
             checked_silence: None,
+            checkpoint: Checkpoint::default(),
+            resting: HashMap::new(),
+            deferred: HashSet::new(),
         }
     }
 
@@ -72,21 +85,20 @@ impl Engine {
             backoff.reset();
             context.set_ready(true);
             let view = &self.inputs.view;
+            let (intent, workloads) = self.inputs.cursors();
+            let awaited = view.awaits_scheduler();
+            let position = self.shards.progress(if awaited { view.planned } else { intent }, workloads);
+            let position = position.with_operations(self.inputs.operations.cursor());
+            self.checkpoint.advance(&progress, position, view.stale.iter().chain(&self.deferred));
             if !view.stale.is_empty() {
                 tokio::task::yield_now().await;
                 continue;
             }
-            let (intent, workloads) = self.inputs.cursors();
-            let awaited = view.awaits_scheduler();
-            let reached = self
-                .shards
-                .progress(if awaited { view.planned } else { intent }, workloads)
-                .with_operations(self.inputs.operations.cursor());
-            progress.send_if_modified(|old| std::mem::replace(old, reached) != reached);
+            let soon = awaited || !self.deferred.is_empty();
             tokio::select! {
                 () = self.inputs.changed() => {}
                 Ok(()) = shards.changed() => {}
-                () = tokio::time::sleep(if awaited { ASK_SCHEDULER } else { CHECK_SILENCE }) => {}
+                () = tokio::time::sleep(if soon { ASK_SCHEDULER } else { CHECK_SILENCE }) => {}
             }
         }
     }
@@ -203,12 +215,22 @@ impl Engine {
     #[tracing::instrument(skip_all, level = "debug")]
     async fn store_statuses(&mut self) -> Result<()> {
         let (view, statuses, now) = (&mut self.inputs.view, &self.inputs.statuses, Timestamp::now());
-        let keys = view.stale.extract_if(|_| true).filter(|key| self.shards.holds(key)).take(BATCH).collect_vec();
+        self.resting.retain(|_, until| *until > Instant::now());
+        view.stale.extend(self.deferred.extract_if(|key| !self.resting.contains_key(key)));
         let mut rows = Vec::new();
-        for key in keys {
-            let status = fold::status(view, &key, statuses.get(&key), now);
-            if status.as_ref() != statuses.get(&key) {
-                rows.push((key, status));
+        for key in view.stale.extract_if(|_| true).take(BATCH).collect_vec() {
+            if self.resting.contains_key(&key) {
+                self.deferred.insert(key);
+                continue;
+            }
+            let started = Instant::now();
+            let status = self.shards.holds(&key).then(|| fold::status(view, &key, statuses.get(&key), now));
+            if started.elapsed() > COSTLY && view.is_shared_by_many(&key) {
+                self.resting.insert(key.clone(), Instant::now() + LONGEST_REST.min(started.elapsed() * REST));
+            }
+            match status.filter(|status| status.as_ref() != statuses.get(&key)) {
+                Some(status) => rows.push((key, status)),
+                None => self.checkpoint.done(&key),
             }
         }
         if rows.is_empty() {
@@ -224,7 +246,10 @@ impl Engine {
         match stored.await {
             Ok((previous, revision)) => {
                 self.inputs.status_feed.skip(previous, revision);
-                rows.into_iter().for_each(|(key, status)| self.inputs.set_status(key, status));
+                for (key, status) in rows {
+                    self.checkpoint.done(&key);
+                    self.inputs.set_status(key, status);
+                }
                 Ok(())
             }
             Err(error) => {

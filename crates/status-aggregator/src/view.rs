@@ -117,6 +117,16 @@ impl View {
         self.observations.get(id)?.get(cluster)
     }
 
+    /// Whether a status is computed from so many workloads that a long time for it is no accident of a busy machine.
+    pub fn is_shared_by_many(&self, key: &ObjectKey) -> bool {
+        let of_quota = self
+            .quotas
+            .get(&key.namespace)
+            .filter(|quota| *quota == key)
+            .flat_map(|_| self.by_namespace.get(&key.namespace));
+        self.by_placement.get(key).chain(self.by_dependency.get(key)).chain(of_quota).nth(100).is_some()
+    }
+
     pub fn awaits_scheduler(&self) -> bool {
         !self.unplanned.is_empty()
     }

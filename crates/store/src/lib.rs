@@ -23,5 +23,5 @@ pub use error::{Error, Result};
 pub use feed::{Changes, Feed, FeedKey, Follower, Row};
 pub use leases::{Fences, LEASE, LeaseKind};
 pub use reports::Receipt;
-pub use shards::{Progress, Shard, Shards};
+pub use shards::{Checkpoint, Progress, Shard, Shards};
 pub use write::{Transaction, Writer};

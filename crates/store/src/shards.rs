@@ -1,6 +1,9 @@
 //! The shards that replicas of a service divide their work by, and how far that work has got.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
 
 use berth_model::{ContentHash, ObjectKey, Revision};
 use berth_service::Context;
@@ -63,6 +66,35 @@ pub struct Progress {
 impl Progress {
     pub fn with_operations(self, operations: Revision) -> Self {
         Self { operations, ..self }
+    }
+}
+
+/// Tells progress while work keeps arriving: a position is reached when all that was waiting there is done.
+#[derive(Default)]
+pub struct Checkpoint {
+    position: Progress,
+    open: HashSet<ObjectKey>,
+}
+
+impl Checkpoint {
+    pub fn done(&mut self, key: &ObjectKey) {
+        self.open.remove(key);
+    }
+
+    /// Publishes what has been reached, and then heads for `position`, at which the keys of `waiting` are open.
+    pub fn advance<'a>(
+        &mut self,
+        to: &watch::Sender<Progress>,
+        position: Progress,
+        waiting: impl Iterator<Item = &'a ObjectKey>,
+    ) {
+        let mut waiting = waiting.peekable();
+        let idle = waiting.peek().is_none();
+        if idle || self.open.is_empty() {
+            let reached = if idle { position } else { self.position };
+            to.send_if_modified(|old| std::mem::replace(old, reached) != reached);
+            *self = Self { position, open: waiting.cloned().collect() };
+        }
     }
 }
 

@@ -19,6 +19,7 @@ pub struct Writer<F: Feed> {
     /// The head that this transaction follows.
     pub previous: Revision,
     pub revision: Revision,
+    contended: Revision,
     feed: PhantomData<F>,
 }
 
@@ -31,8 +32,8 @@ impl Store {
 impl Transaction {
     pub async fn lock<F: Feed>(mut self) -> Result<Writer<F>> {
         // Following the clock makes revisions rise across a restore of an older database.
-        let (previous, revision) = sqlx::query_as(
-            "SELECT head, greatest(head + 1, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint) \
+        let (previous, revision, contended) = sqlx::query_as(
+            "SELECT head, greatest(head + 1, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint), contended \
              FROM feeds WHERE name = $1 AND database_identity() = $2 FOR UPDATE",
         )
         .bind(F::TABLE)
@@ -40,7 +41,7 @@ impl Transaction {
         .fetch_optional(&mut *self.inner)
         .await?
         .ok_or(Error::NewEpoch)?;
-        Ok(Writer { transaction: self, previous, revision, feed: PhantomData })
+        Ok(Writer { transaction: self, previous, revision, contended, feed: PhantomData })
     }
 
     pub async fn commit(self) -> Result<()> {
@@ -72,6 +73,12 @@ impl<F: Feed> Writer<F> {
         &mut self.transaction.inner
     }
 
+    /// Declares that this commit takes from something scarce, as it stood at the revision `seen`. False if another
+    /// commit has done so since. Commits that take nothing never get in the way.
+    pub fn contend(&mut self, seen: Revision) -> bool {
+        std::mem::replace(&mut self.contended, self.revision) <= seen
+    }
+
     /// As [`Store::get`], but nobody can change the rows before this commits.
     pub async fn get(&mut self, keys: &[F::Key]) -> Result<Vec<Row<F>>> {
         self.transaction.store.get_on(&mut self.transaction.inner, keys).await
@@ -99,12 +106,18 @@ impl<F: Feed> Writer<F> {
             return self.transaction.commit().await.map(|()| self.previous);
         }
         let sql = format!(
-            "WITH head AS (UPDATE feeds SET head = $1 WHERE name = '{0}') \
+            "WITH head AS (UPDATE feeds SET head = $1, contended = $4 WHERE name = '{0}') \
              INSERT INTO {0} (key, revision, value) SELECT key, $1, value FROM unnest($2::text[], $3::bytea[]) r(key, value) \
              ON CONFLICT (key) DO UPDATE SET revision = excluded.revision, value = excluded.value",
             F::TABLE
         );
-        sqlx::query(AssertSqlSafe(sql)).bind(self.revision).bind(keys).bind(values).execute(self.connection()).await?;
+        sqlx::query(AssertSqlSafe(sql))
+            .bind(self.revision)
+            .bind(keys)
+            .bind(values)
+            .bind(self.contended)
+            .execute(self.connection())
+            .await?;
         self.transaction.commit().await?;
         store.wake.committed(F::TABLE, self.revision);
         Ok(self.revision)
