@@ -107,8 +107,7 @@ fn step(observed: Observed<'_>, workload: &mut Workload, in_turn: bool, clock: &
     let drawing = brake::review(observed, workload, &changes, clock);
     let mut view = View { observed, workload, copies: &copies, changes: &changes, in_turn };
     if in_turn {
-        let (stagings, stable) = stages::progress(&view, clock);
-        (workload.stagings, workload.memory.gate.stable) = (stagings, stable);
+        (workload.stagings, workload.memory.gate.stable) = stages::progress(&view, clock);
         view = View { observed, workload, copies: &copies, changes: &changes, in_turn };
     }
     let turns = stages::Turns::of(&view);

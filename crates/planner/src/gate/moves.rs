@@ -175,7 +175,8 @@ impl<'a> Step<'a, '_> {
         let memory = &self.workload.memory;
         let cause = memory.evictions.get(cluster).map(|eviction| eviction.cause);
         match memory.moves.departures.get(cluster) {
-            Some(known) if cause == Some(EvictionCause::Requested) => Departure { cause, ..*known },
+            // A drain's rules end with the drain.
+            Some(known) if cause == Some(EvictionCause::Requested) || known.cause == Some(EvictionCause::Drained) => Departure { cause, ..*known },
             Some(known) => Departure { cause: known.cause.or(cause), ..*known },
             None => Departure { since: clock.now, cause },
         }

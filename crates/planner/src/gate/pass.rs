@@ -90,11 +90,11 @@ fn overdue(
 pub(super) fn rollback(observed: Observed<'_>, workload: &mut Workload, clock: &mut Clock) -> Option<Pin> {
     let revisions = &workload.history.revisions;
     let latest = revisions.last()?;
-    // Numbers start again when a workload is made anew, so a rollback must also be younger than what it undoes.
     let holds = |rollback: &Rollback| {
         rollback.from == latest.number && revisions.iter().any(|revision| revision.number == rollback.to)
     };
     let manual = observed.world.steering.workload(observed.id).and_then(|operations| operations.rollback.clone());
+    // Numbers start again when a workload is made anew, so a rollback must also be younger than what it undoes.
     let manual = manual.filter(|rollback| holds(rollback) && rollback.act.at >= latest.act.at);
     let failing = own(workload).filter(|staging| staging.revision == latest.number);
     let fresh = failing.filter(|_| workload.claim.spec.rollout.rollback_after_seconds.is_some()).and_then(|staging| {

@@ -118,8 +118,14 @@ impl Walk<'_> {
             }
         }
         let healthy = proven && busy == 0 && waiting.is_empty();
-        let open = waiting.into_iter().filter(|turn| barriers::closed_until(view, &turn.cluster, self.clock).is_none());
-        open.take(if self.running { most.saturating_sub(busy) } else { 0 }).for_each(|turn| turn.started = Some(now));
+        for turn in waiting.into_iter().filter(|_| self.running) {
+            // One that already serves this content needs no place.
+            let is_quick = view.is_current(&turn.cluster) && view.copies.is(&turn.cluster, State::Serving);
+            if is_quick || (busy < most && barriers::closed_until(view, &turn.cluster, self.clock).is_none()) {
+                turn.started = Some(now);
+                busy += usize::from(!is_quick);
+            }
+        }
         healthy
     }
 

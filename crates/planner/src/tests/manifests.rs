@@ -53,7 +53,7 @@ pub fn reschedule(name: &str, spec: Value) -> Value {
 }
 
 pub fn web() -> ObjectKey {
-    deployment("web", 0).key()
+    ObjectKey::new("apps", "Deployment", "shop", "web")
 }
 
 pub trait Manifest: Sized {

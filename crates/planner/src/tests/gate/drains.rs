@@ -58,6 +58,14 @@ fn a_workload_on_every_cluster_loses_as_many_as_its_budget_allows_until_uncordon
 }
 
 #[test]
+fn a_budget_keeps_no_copy_once_the_drain_is_over() {
+    let spec = picking(1, json!({"rollout": {"budget": {"minAvailable": 2}}}));
+    let mut sim = running(&["a", "b"], spec.clone());
+    assert_eq!((&*sim.set_drain("a", Some(false)).settle().images(), sim.hold("a")), ("1 1 - -", Some(Hold::Budget)));
+    assert_eq!(sim.put(placement("p", &["b"], spec)).set_drain("a", None).settle().images(), "- 1 - -");
+}
+
+#[test]
 fn volumes_stay_unless_the_placement_moves_them() {
     for (moves, images) in [(false, "1 - - -"), (true, "- 1 - -")] {
         let mut sim = running(&[], picking(1, json!({"failover": {"moveVolumes": moves}})));

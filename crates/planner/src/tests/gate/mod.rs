@@ -5,6 +5,7 @@ mod drains;
 mod pauses;
 mod rolling;
 mod runs;
+mod simulation;
 mod stages;
 
 use berth_model::{Act, Approval, Drain, Hold, Rollback, Scope, Staging};
