@@ -176,7 +176,9 @@ impl<'a> Step<'a, '_> {
         let cause = memory.evictions.get(cluster).map(|eviction| eviction.cause);
         match memory.moves.departures.get(cluster) {
             // A drain's rules end with the drain.
-            Some(known) if cause == Some(EvictionCause::Requested) || known.cause == Some(EvictionCause::Drained) => Departure { cause, ..*known },
+            Some(known) if cause == Some(EvictionCause::Requested) || known.cause == Some(EvictionCause::Drained) => {
+                Departure { cause, ..*known }
+            }
             Some(known) => Departure { cause: known.cause.or(cause), ..*known },
             None => Departure { since: clock.now, cause },
         }

@@ -123,7 +123,8 @@ impl History {
     }
 
     fn sync(&mut self) -> &mut Sim {
-        let paused = |history: &Self| CLUSTERS.map(|name| history.is_paused(name).then(|| history.sim.clusters[name].writes));
+        let paused =
+            |history: &Self| CLUSTERS.map(|name| history.is_paused(name).then(|| history.sim.clusters[name].writes));
         let before = paused(self);
         self.sim.sync();
         assert_eq!(paused(self), before, "a paused cluster was written to");
@@ -145,7 +146,8 @@ impl History {
         let members = CLUSTERS.into_iter().filter(|name| self.sim.world.clusters.fleet.member(name).is_some());
         let members: Vec<_> = members.collect();
         for name in members.iter().filter(|name| self.is_paused(name)) {
-            let [old, new] = [&old, &new].map(|it| it.bindings.get(*name).and_then(|b| Some((b.rendering?, b.replicas))));
+            let [old, new] =
+                [&old, &new].map(|it| it.bindings.get(*name).and_then(|b| Some((b.rendering?, b.replicas))));
             assert_eq!(old, new, "{name} changed while it was paused");
         }
         let changed: Vec<_> = members.into_iter().filter(|name| content(&old, name) != content(&new, name)).collect();
@@ -168,8 +170,12 @@ impl History {
         let is_urgent = new.history.rolled_back.is_some();
         let (had, has) = (content(old, name).is_some(), content(new, name).is_some());
         if had && has && self.is_up(name) {
-            let reached = holders().filter(|name| targets.contains_key(*name) && new.bindings[*name].number == new.history.current);
-            assert!(reached.filter(is_down).count() <= limit(rollout.max_unavailable), "{name} overspends maxUnavailable");
+            let reached = holders()
+                .filter(|name| targets.contains_key(*name) && new.bindings[*name].number == new.history.current);
+            assert!(
+                reached.filter(is_down).count() <= limit(rollout.max_unavailable),
+                "{name} overspends maxUnavailable"
+            );
             assert!(is_urgent || !self.is_closed(name), "{name} was updated outside its window");
         }
         if has && (!had || self.is_up(name)) && !is_urgent && !CANARIES.contains(&name) {
@@ -180,7 +186,8 @@ impl History {
             let is_free = |name: &&str| self.is_up(name) && !new.holds.contains_key(*name);
             let counted = holders().filter(|name| targets.contains_key(*name) || is_free(name));
             // One copy at a time may always be on its way, or nothing would make room.
-            let arriving = holders().filter(|name| self.arriving.contains(name) && targets.contains_key(*name) && !self.is_paused(name));
+            let arriving = holders()
+                .filter(|name| self.arriving.contains(name) && targets.contains_key(*name) && !self.is_paused(name));
             let is_within = counted.count() <= targets.len() + limit(rollout.max_surge);
             assert!(is_within || arriving.count() <= 1, "{name} overspends maxSurge");
         }
