@@ -124,6 +124,6 @@ fn group_in(name: &str) -> &str {
 }
 
 fn is_rule_group(group: &str) -> bool {
-    group == GROUP
-        || [".karmada.io", ".kubernetes-fleet.io", ".kcp.dev", ".kcp.io"].iter().any(|domain| group.ends_with(domain))
+    [GROUP, "placement.kubernetes-fleet.io", "cluster.kubernetes-fleet.io"].contains(&group)
+        || [".karmada.io", ".kcp.dev", ".kcp.io"].iter().any(|domain| group.ends_with(domain))
 }

@@ -20,7 +20,7 @@ use crate::{
 };
 
 pub(crate) const DIALECT: Dialect =
-    Dialect { owns_group: |group| group.ends_with(".kubernetes-fleet.io"), entries, refusal };
+    Dialect { owns_group: |group| [GROUP, "cluster.kubernetes-fleet.io"].contains(&group), entries, refusal };
 
 const GROUP: &str = "placement.kubernetes-fleet.io";
 /// Objects are stored in this version, whichever one they were written in.

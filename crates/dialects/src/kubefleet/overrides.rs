@@ -137,8 +137,13 @@ fn translate<'a>(
         at.at("kind").require(!selector.is_envelope(), "select the objects in the envelope instead");
         let whole = selector.selection_scope == Scope::Contents;
         at.at("selectionScope").require(whole, "an override of a Namespace always covers its contents");
-        spec.select.extend(selector.translate(&at, key, None));
+        // KubeFleet takes a selector of the other scope here, and it matches nothing.
+        if selector.is_namespaced() != Some(key.namespace.is_empty()) {
+            spec.select.extend(selector.translate(&at, key, None));
+        }
     }
+    // Natively, no selector would mean every object.
+    at.require(!spec.select.is_empty(), "none of its selectors is of a kind in its scope");
     let mut operations = policy.override_rules.iter().flat_map(|rule| &rule.json_patch_overrides);
     spec.variables = operations.any(|operation| variables::are_used(&operation.value));
     let rules = at.each("policy.overrideRules", policy.override_rules);

@@ -48,7 +48,7 @@ impl Selector {
     }
 
     /// `None` for a custom kind, whose scope a rule alone does not tell.
-    fn is_namespaced(&self) -> Option<bool> {
+    pub fn is_namespaced(&self) -> Option<bool> {
         let envelope = self.is_envelope().then(|| self.kind == ENVELOPE.1);
         envelope.or_else(|| builtin_kind(&self.group, &self.kind).map(|kind| kind.namespaced))
     }

@@ -179,6 +179,20 @@ fn an_override_rule_without_a_cluster_selector_matches_no_cluster() {
 }
 
 #[test]
+fn an_overrides_selector_of_the_other_scope_matches_nothing() {
+    let spec = |selectors| {
+        let namespace = "{group: '', version: v1, kind: Namespace, name: default}";
+        format!("{{resourceSelectors: [{namespace}, {selectors}], policy: {{overrideRules: [overrideType: Delete]}}}}")
+    };
+    let Rule::Override(both) = rule("ResourceOverride", &spec("{group: '', version: v1, kind: Secret, name: a}"))
+    else {
+        panic!("it is an override")
+    };
+    assert_eq!(json!(both.select), yaml("[{apiVersion: v1, kind: Secret, name: a}]"));
+    refused("ResourceOverride", &spec(""), &["spec"]);
+}
+
+#[test]
 fn kubefleets_variables_are_expanded_and_all_other_text_stays() {
     const NAME: &str = "${MEMBER-CLUSTER-NAME}";
     const LABEL: &str = "${MEMBER-CLUSTER-LABEL-KEY-x.org/tier}";
