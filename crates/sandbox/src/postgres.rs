@@ -96,13 +96,33 @@ impl Postgres {
 
     /// Runs SQL through `psql`, and returns the rows, one a line, with `|` between columns.
     pub async fn sql(&self, sql: &str) -> Result<String> {
-        let psql = Launch::new(Tool::Postgres.program("psql").await?)
-            .without_env("PG")
-            .env("PGPASSWORD", &self.password)
-            .args(["--no-psqlrc", "--no-align", "--tuples-only", "--quiet"])
-            .flag("dbname", self.url_without_password())
-            .flag("command", sql);
-        Ok(output(&mut psql.once()?).await?.trim_end().to_owned())
+        let psql = self.client("psql").await?.args(["--no-psqlrc", "--no-align", "--tuples-only", "--quiet"]);
+        Ok(output(&mut psql.flag("command", sql).once()?).await?.trim_end().to_owned())
+    }
+
+    /// Backs the database up with `pg_dump`, as SQL.
+    pub async fn dump(&self) -> Result<String> {
+        output(&mut self.client("pg_dump").await?.args(["--clean", "--if-exists"]).once()?).await
+    }
+
+    /// Puts a dump in the place of the live tables, in one transaction. Services may be running.
+    pub async fn restore(&self, dump: &str) -> Result<()> {
+        let mut file = tempfile::NamedTempFile::new()?;
+        file.write_all(dump.as_bytes())?;
+        let psql = self.client("psql").await?.args(["--no-psqlrc", "--quiet", "--single-transaction"]);
+        let psql = psql.flag("set", "ON_ERROR_STOP=1").flag("file", file.path());
+        loop {
+            // A running service locks the tables in another order.
+            match output(&mut psql.once()?).await {
+                Err(error) if error.to_string().contains("deadlock detected") => {}
+                outcome => return outcome.map(drop),
+            }
+        }
+    }
+
+    async fn client(&self, program: &str) -> Result<Launch> {
+        let launch = Launch::new(Tool::Postgres.program(program).await?).without_env("PG");
+        Ok(launch.env("PGPASSWORD", &self.password).flag("dbname", self.url_without_password()))
     }
 
     /// Shuts the server down, closing its connections. It stays down until `start_again`.
