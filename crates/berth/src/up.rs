@@ -1,6 +1,7 @@
 //! `berth up`: the whole system on this machine, until it is interrupted.
 
 use std::convert::Infallible;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
@@ -17,6 +18,9 @@ pub struct Args {
     /// How many member clusters to start; with 0, join your own
     #[arg(long, default_value_t = 3, value_name = "N")]
     members: usize,
+    /// How many processes of each service to run
+    #[arg(long, default_value = "1", value_name = "N")]
+    replicas: NonZeroUsize,
     /// Start members without workload controllers or nodes
     #[arg(long)]
     bare: bool,
@@ -104,7 +108,13 @@ async fn serve(args: Args) -> Result<Infallible> {
     }
 
     eprintln!("starting a fleet in {}", dir.display());
-    let options = Options { dir: Some(dir), members: args.members, bare: args.bare, ..Options::new(berth) };
+    let options = Options {
+        dir: Some(dir),
+        members: args.members,
+        bare: args.bare,
+        replicas: args.replicas.get(),
+        ..Options::new(berth)
+    };
     let fleet = Fleet::start(options).await?;
     let is_default = offer_config(&fleet);
     let plural = if args.members == 1 { "" } else { "s" };

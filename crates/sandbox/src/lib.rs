@@ -16,7 +16,7 @@ mod tests;
 mod tools;
 
 pub use cluster::{Cluster, Role};
-pub use fleet::{Fleet, Options};
+pub use fleet::{Detour, Fleet, Options};
 pub use postgres::Postgres;
 pub use process::Process;
 pub use tools::Tool;

@@ -73,11 +73,16 @@ impl Postgres {
 
     /// The superuser's URL, with the password and the CA to verify the server by.
     pub fn url(&self) -> String {
-        self.url_of(DATABASE, Some(&self.password))
+        self.url_of(self.port, DATABASE, Some(&self.password))
     }
 
     pub(crate) fn url_without_password(&self) -> String {
-        self.url_of(DATABASE, None)
+        self.url_at(self.port)
+    }
+
+    /// The same by way of another port.
+    pub(crate) fn url_at(&self, port: u16) -> String {
+        self.url_of(port, DATABASE, None)
     }
 
     pub fn port(&self) -> u16 {
@@ -91,7 +96,7 @@ impl Postgres {
     /// Creates an empty database and returns its URL.
     pub async fn create_database(&self, name: &str) -> Result<String> {
         self.sql(&format!("CREATE DATABASE \"{}\"", name.replace('"', "\"\""))).await?;
-        Ok(self.url_of(name, Some(&self.password)))
+        Ok(self.url_of(self.port, name, Some(&self.password)))
     }
 
     /// Runs SQL through `psql`, and returns the rows, one a line, with `|` between columns.
@@ -140,8 +145,8 @@ impl Postgres {
         self.process.until("accept connections", || self.sql("SELECT")).await.map(drop)
     }
 
-    fn url_of(&self, database: &str, password: Option<&str>) -> String {
-        let mut url = Url::parse(&format!("postgres://{USER}@localhost:{}", self.port)).expect("a well-formed URL");
+    fn url_of(&self, port: u16, database: &str, password: Option<&str>) -> String {
+        let mut url = Url::parse(&format!("postgres://{USER}@localhost:{port}")).expect("a well-formed URL");
         url.set_path(database);
         url.set_password(password).expect("a URL with a host");
         url.query_pairs_mut()

@@ -51,6 +51,7 @@ pub struct Cluster {
     name: String,
     role: Role,
     url: String,
+    port: u16,
     kubeconfig: PathBuf,
     config: Config,
     client: Client,
@@ -121,6 +122,7 @@ impl Cluster {
             name: name.to_owned(),
             role,
             url,
+            port,
             kubeconfig,
             config,
             client,
@@ -139,6 +141,10 @@ impl Cluster {
 
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    pub(crate) fn port(&self) -> u16 {
+        self.port
     }
 
     /// The path of an administrator's kubeconfig, with the CA and the token inline.

@@ -1,16 +1,18 @@
 //! The whole system on one machine: Postgres, the services, a hub and members.
 
 mod cli_config;
+mod detour;
 pub(crate) mod membership;
 mod services;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use berth_service::credentials::{ADMIN_TOKEN, CA};
 use futures::future::try_join_all;
 
+pub use self::detour::Detour;
 use self::services::{Service, Wiring};
 use crate::cluster::{Cluster, Etcd, Role};
 use crate::credentials::Credentials;
@@ -31,6 +33,9 @@ pub struct Options {
     pub bare: bool,
     /// Whether to run a hub and the bridge. Without them, members are registered through the API.
     pub hub: bool,
+    /// How many processes of each service to run.
+    pub replicas: usize,
+    pub detour: Detour,
     /// Further environment for the services.
     pub env: Vec<(String, String)>,
 }
@@ -38,7 +43,16 @@ pub struct Options {
 impl Options {
     /// A hub and three full members, in a temporary folder.
     pub fn new(berth: impl Into<PathBuf>) -> Self {
-        Self { berth: berth.into(), dir: None, members: 3, bare: false, hub: true, env: Vec::new() }
+        Self {
+            berth: berth.into(),
+            dir: None,
+            members: 3,
+            bare: false,
+            hub: true,
+            replicas: 1,
+            detour: Detour::default(),
+            env: Vec::new(),
+        }
     }
 }
 
@@ -57,6 +71,7 @@ pub struct Fleet {
 impl Fleet {
     /// Starts everything, and returns once Berth calls every member ready.
     pub async fn start(options: Options) -> Result<Self> {
+        ensure!(options.replicas > 0, "each service needs at least one replica");
         crate::tools::check_this_platform()?;
         crate::install_crypto();
         let dir = RunDir::open(options.dir.as_deref()).await?;
@@ -73,11 +88,11 @@ impl Fleet {
                 return Ok(None);
             }
             let hub = Cluster::start_in(&dir, "hub", Role::Hub, Etcd::start(&dir, "hub-etcd").await?).await?;
-            Ok(Some((wiring.start_bridge(hub.kubeconfig())?, hub)))
+            Ok(Some((wiring.start_bridges(&hub)?, hub)))
         };
         let ((mut services, postgres), hub, members) = tokio::try_join!(engine, hub, start_members(&dir, &options))?;
-        let (bridge, hub) = hub.unzip();
-        services.extend(bridge);
+        let (bridges, hub) = hub.unzip();
+        services.extend(bridges.into_iter().flatten());
 
         let cli = Launch::new(&options.berth).without_env("BERTH_").env("BERTH_CONFIG", config_path(&dir));
         let fleet = Self { services, postgres, hub, members, cli, api_url: wiring.api_url(), credentials, dir };
@@ -85,7 +100,9 @@ impl Fleet {
         let profiles = membership::PROFILES.into_iter().cycle().map(|profile| (!options.bare).then_some(profile));
         let hub = fleet.hub.as_ref().map(|hub| (hub.client(), fleet.process("bridge")));
         let registrar = membership::Registrar { cli: &fleet.cli, hub };
-        let joins = fleet.members.iter().zip(profiles).map(|(member, profile)| registrar.join(member, profile, None));
+        let addresses: Vec<_> = fleet.members.iter().map(|member| options.detour.url("binding-sync", member)).collect();
+        let joins = (fleet.members.iter().zip(profiles).zip(&addresses))
+            .map(|((member, profile), address)| registrar.join(member, profile, Some(address)));
         try_join_all(joins.collect::<Vec<_>>()).await?;
         Ok(fleet)
     }
@@ -99,6 +116,7 @@ impl Fleet {
         self.dir.root()
     }
 
+    /// The URL of each replica, with commas between.
     pub fn api_url(&self) -> &str {
         &self.api_url
     }
@@ -180,7 +198,8 @@ impl Drop for Fleet {
     fn drop(&mut self) {
         // Each gives up its leases while whatever grants them still answers; Postgres and the clusters go last.
         let processes = self.services.iter().map(|service| &service.process);
-        let (clients, servers): (Vec<_>, _) = processes.partition(|it| matches!(it.name(), "binding-sync" | "bridge"));
+        let is_client = |process: &&Process| ["binding-sync", "bridge"].iter().any(|it| process.name().starts_with(it));
+        let (clients, servers): (Vec<_>, _) = processes.partition(is_client);
         Process::stop_all(clients);
         Process::stop_all(servers);
     }
