@@ -144,3 +144,15 @@ CREATE TABLE companions (
     key text NOT NULL,
     PRIMARY KEY (owner, key)
 );
+
+-- Who did what. Written by api, in the transaction that does it. Its one index keeps a large Apply cheap.
+CREATE TABLE audit (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    -- Microseconds since 1970.
+    at bigint NOT NULL,
+    actor text NOT NULL,
+    action text NOT NULL,
+    -- An object's key, or empty for the fleet.
+    subject text NOT NULL,
+    detail text NOT NULL
+);

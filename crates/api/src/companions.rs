@@ -9,11 +9,13 @@ use berth_store::{
     feeds::{Intents, Statuses},
 };
 
-use crate::{Api, kinds, record::Draft};
+use crate::{
+    Api, kinds,
+    record::{Draft, OWN_AUTHOR},
+};
 
 /// Runs have companions too, but here `berth approve` takes the place of their approval requests.
 const KIND: &str = "APIBinding";
-const AUTHOR: &str = "berth";
 /// Keeps a busy fleet from causing a read after every commit.
 const PAUSE: Duration = Duration::from_millis(250);
 
@@ -62,7 +64,7 @@ impl Api {
         let mut writer = transaction.lock::<Intents>().await?;
         let first = writer.note_companion(owner, &draft.key).await?;
         let absent = writer.get(std::slice::from_ref(&draft.key)).await?.is_empty();
-        let record = draft.record(None, Source::Api, None, AUTHOR);
+        let record = draft.record(None, Source::Api, None, OWN_AUTHOR);
         writer.commit((first && absent).then_some((&draft.key, Some(&record)))).await.map(drop)
     }
 }

@@ -1,5 +1,6 @@
 //! Berth's public gRPC API, and the bridge's. It writes the intent and the operations, and keeps no state of its own.
 
+mod access;
 mod apply;
 mod companions;
 mod credentials;
@@ -20,9 +21,12 @@ mod watch;
 
 use berth_proto::{
     DESCRIPTORS, MESSAGE_LIMIT,
-    v1::{berth_server::BerthServer, mirror_server::MirrorServer, operator_server::OperatorServer},
+    v1::{
+        access_control_server::AccessControlServer, berth_server::BerthServer, mirror_server::MirrorServer,
+        operator_server::OperatorServer,
+    },
 };
-use berth_service::{Access, Backoff, Context, Listener, Token, credentials as files};
+use berth_service::{Access, Backoff, Context, Listener, Token, Tokens, credentials as files};
 use berth_store::{Database, Store, feeds};
 use tonic::service::{Routes, interceptor::InterceptedService};
 
@@ -32,12 +36,16 @@ pub struct Settings {
     pub listener: Listener,
     #[command(flatten)]
     pub database: Database,
+    /// For how many days the audit record keeps an entry
+    #[arg(long, env = "BERTH_AUDIT_DAYS", default_value_t = 90, value_parser = clap::value_parser!(u16).range(1..))]
+    pub audit_days: u16,
 }
 
 #[derive(Clone)]
 struct Api {
     store: Store,
     context: Context,
+    tokens: Tokens,
 }
 
 pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
@@ -46,7 +54,10 @@ pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
         ("service".into(), Token::new(&context.credential(files::SERVICE_TOKEN)?, Access::Service)),
     ];
     let Some(store) = settings.database.open(&context).await? else { return Ok(()) };
-    let (api, tokens) = (Api { store: store.clone(), context: context.clone() }, store.tokens(&context));
+    let tokens = store.tokens(&context);
+    let api = Api { store: store.clone(), context: context.clone(), tokens: tokens.clone() };
+    context.spawn(api.clone().keep_audit_for(settings.audit_days));
+    context.spawn(store.clone().keep_compact::<feeds::Tokens>());
     context.spawn(store.clone().keep_compact::<feeds::Intents>());
     context.spawn(store.clone().keep_compact::<feeds::Operated>());
     context.spawn(api.clone().expire());
@@ -76,9 +87,11 @@ pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
     };
     let public = BerthServer::new(api.clone()).max_decoding_message_size(MESSAGE_LIMIT);
     let operator = OperatorServer::new(api.clone()).max_decoding_message_size(MESSAGE_LIMIT);
+    let access = AccessControlServer::new(api.clone());
     let mirror = MirrorServer::new(api).max_decoding_message_size(MESSAGE_LIMIT);
     let routes = Routes::new(InterceptedService::new(public, anyone.clone()))
         .add_service(InterceptedService::new(operator, tokens.gate(&[Access::Admin])))
+        .add_service(InterceptedService::new(access, tokens.gate(access::OVERSEERS)))
         .add_service(InterceptedService::new(mirror, tokens.gate(&[Access::Service])))
         .add_service(InterceptedService::new(reflection().build_v1()?, anyone.clone()))
         .add_service(InterceptedService::new(reflection().build_v1alpha()?, anyone));

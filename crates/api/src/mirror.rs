@@ -33,7 +33,7 @@ impl Mirror for Api {
     async fn attach(&self, request: Request<v1::AttachRequest>) -> Answer<Self::AttachStream> {
         let caller = Caller::of(&request, &[Access::Service])?;
         let (objects, highest_counter) = self.hold_newer(&caller, request.into_inner()).await?;
-        Ok(berth_service::stream(&self.context, |outlet| async move {
+        Ok(berth_service::stream(&self.context, caller, |outlet| async move {
             for objects in objects.chunks(BATCH) {
                 outlet.send(v1::AttachResponse { objects: objects.to_vec(), ..Default::default() }).await?;
             }
@@ -46,8 +46,9 @@ impl Mirror for Api {
         self.take_from_hub(&caller, request.into_inner()).await.map(Response::new)
     }
 
-    async fn statuses(&self, _: Request<v1::StatusesRequest>) -> Answer<Self::StatusesStream> {
-        Ok(berth_service::stream(&self.context, |outlet| send_statuses(self.store.clone(), outlet)))
+    async fn statuses(&self, request: Request<v1::StatusesRequest>) -> Answer<Self::StatusesStream> {
+        let caller = Caller::of(&request, &[Access::Service])?;
+        Ok(berth_service::stream(&self.context, caller, |outlet| send_statuses(self.store.clone(), outlet)))
     }
 }
 

@@ -35,8 +35,8 @@ impl Berth for Api {
     }
 
     async fn watch(&self, request: Request<v1::WatchRequest>) -> Answer<Self::WatchStream> {
-        Caller::of(&request, ADMIN)?;
-        self.watch_objects(request.into_inner()).await
+        let caller = Caller::of(&request, ADMIN)?;
+        self.watch_objects(caller, request.into_inner()).await
     }
 
     async fn wait(&self, request: Request<v1::WaitRequest>) -> Answer<v1::WaitResponse> {

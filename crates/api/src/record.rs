@@ -8,6 +8,9 @@ use berth_store::{Writer, feeds::Intents};
 use jiff::Timestamp;
 use tonic::Status;
 
+/// The author of what Berth does by itself.
+pub const OWN_AUTHOR: &str = "berth";
+
 /// An admitted object, ready to store.
 pub struct Draft {
     pub key: ObjectKey,

@@ -7,7 +7,7 @@ use std::{
 
 use berth_model::{Fault, ObjectKey, Revision};
 use berth_proto::{refusal, v1};
-use berth_service::{Outlet, Streamed};
+use berth_service::{Caller, Outlet, Streamed};
 use berth_store::{
     Store,
     feeds::{Intents, Statuses},
@@ -55,6 +55,7 @@ struct Watch {
 impl Api {
     pub(crate) async fn watch_objects(
         &self,
+        caller: Caller,
         request: v1::WatchRequest,
     ) -> Result<Response<Streamed<v1::WatchResponse>>, Status> {
         let filter = Filter::new(request.filter)?;
@@ -62,7 +63,9 @@ impl Api {
         let token = Some(request.resume_token).filter(|token| !token.is_empty());
         let cursor = token.map(|token| Cursor::parse(&token).ok_or_else(bad_token)).transpose()?;
         let (api, omit_manifests) = (self.clone(), request.omit_manifests);
-        Ok(berth_service::stream(&self.context, |outlet| Watch { api, filter, omit_manifests, outlet }.run(cursor)))
+        Ok(berth_service::stream(&self.context, caller, |outlet| {
+            Watch { api, filter, omit_manifests, outlet }.run(cursor)
+        }))
     }
 }
 

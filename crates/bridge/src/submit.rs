@@ -74,7 +74,7 @@ async fn submit(session: &Session, batch: Vec<Change>) -> Result<()> {
             continue;
         };
         let (key, uid) = (Some((&change.key).into()), change.uid.to_string());
-        changes.push(v1::HubChange { key, uid, generation: change.generation, manifest });
+        changes.push(v1::HubChange { key, uid, generation: change.generation, manifest, manager: String::new() });
         sent.push(change);
     }
     if sent.is_empty() {

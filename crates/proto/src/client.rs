@@ -9,8 +9,9 @@ use tonic::{
 
 use crate::replicas::{self, Replicas};
 use crate::v1::{
-    berth_client::BerthClient, mirror_client::MirrorClient, operator_client::OperatorClient,
-    scheduler_client::SchedulerClient, status_aggregator_client::StatusAggregatorClient,
+    access_control_client::AccessControlClient, berth_client::BerthClient, mirror_client::MirrorClient,
+    operator_client::OperatorClient, scheduler_client::SchedulerClient,
+    status_aggregator_client::StatusAggregatorClient,
 };
 
 /// The largest message: a full Apply, with room for its framing.
@@ -68,6 +69,10 @@ impl Connection {
 
     pub fn operator(&self) -> OperatorClient<Channel> {
         OperatorClient::new(self.0.clone()).max_decoding_message_size(MESSAGE_LIMIT)
+    }
+
+    pub fn access(&self) -> AccessControlClient<Channel> {
+        AccessControlClient::new(self.0.clone())
     }
 
     pub fn mirror(&self) -> MirrorClient<Channel> {

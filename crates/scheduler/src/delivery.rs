@@ -7,7 +7,7 @@ use berth_proto::{
     Bound,
     v1::{self, scheduler_server::Scheduler},
 };
-use berth_service::{Context, Outlet, Streamed};
+use berth_service::{Access, Caller, Context, Outlet, Streamed};
 use berth_store::{ContentCache, Error, LEASE, LeaseKind, Store};
 use tonic::{Request, Response, Status};
 
@@ -43,8 +43,9 @@ impl Scheduler for Delivery {
     }
 
     async fn bindings(&self, request: Request<v1::BindingsRequest>) -> Answer<Self::BindingsStream> {
+        let caller = Caller::of(&request, &[Access::Service])?;
         let (dispatch, cluster) = (self.dispatch.clone(), request.into_inner().cluster);
-        Ok(berth_service::stream(&self.context, |outlet| async move {
+        Ok(berth_service::stream(&self.context, caller, |outlet| async move {
             let mut subscription = dispatch.subscribe(cluster.into()).await;
             // A snapshot says so when there are no credentials.
             let mut first = v1::BindingsResponse { credentials: Some(Default::default()), ..Default::default() };

@@ -12,7 +12,7 @@ use tonic::{
 };
 use tonic_health::ServingStatus;
 
-use crate::{Context, credentials};
+use crate::{Caller, Context, credentials};
 
 /// How long calls in flight get to finish at a stop.
 const DRAIN: Duration = Duration::from_secs(3);
@@ -79,8 +79,9 @@ impl<T> Outlet<T> {
     }
 }
 
-/// Answers a streaming call from `produce`, which is dropped when the reader goes or the service stops.
-pub fn stream<T, F>(context: &Context, produce: impl FnOnce(Outlet<T>) -> F) -> Response<Streamed<T>>
+/// Answers a streaming call from `produce`, which is dropped when the reader goes, its token lapses or the service
+/// stops.
+pub fn stream<T, F>(context: &Context, caller: Caller, produce: impl FnOnce(Outlet<T>) -> F) -> Response<Streamed<T>>
 where
     T: Send + 'static,
     F: Future<Output = Result<(), Status>> + Send + 'static,
@@ -90,6 +91,7 @@ where
     tokio::spawn(async move {
         let outcome = tokio::select! {
             outcome = producer => outcome,
+            status = caller.lapsed() => Err(status),
             () = sender.closed() => Ok(()),
             () = shutdown.cancelled() => Err(Status::unavailable("the service is stopping")),
         };

@@ -1,17 +1,27 @@
 //! Who a call is from.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
-use berth_model::{ContentHash, SmolStr};
+use berth_model::{Act, ContentHash, SmolStr};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tonic::{Request, Status, service::Interceptor};
+
+/// A sleep does not follow the wall clock, so an expiry is looked at again this often.
+const RECHECK: Duration = Duration::from_secs(60);
 
 /// A token's role.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Access {
     Admin,
+    /// Reads all but secrets, and changes nothing.
+    Viewer,
+    /// Works within the `Tenant` that the token names.
+    Tenant,
     Service,
+    /// Delivers to the one cluster that the token names.
+    Agent,
 }
 
 /// A token as it is stored. Tokens are long and random, so a fast hash is enough.
@@ -19,19 +29,38 @@ pub enum Access {
 pub struct Token {
     pub hash: ContentHash,
     pub role: Access,
+    /// The name of a tenant's `Tenant`, or of an agent's cluster.
+    #[serde(default, skip_serializing_if = "SmolStr::is_empty")]
+    pub subject: SmolStr,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires: Option<Timestamp>,
+    /// `None` for the installation's own, which come from its credentials folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub created: Option<Act>,
 }
 
 impl Token {
     pub fn new(secret: &str, role: Access) -> Self {
-        Self { hash: ContentHash::of_bytes(secret.as_bytes()), role }
+        let hash = ContentHash::of_bytes(secret.as_bytes());
+        Self { hash, role, subject: SmolStr::default(), expires: None, created: None }
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.expires.is_some_and(|at| at <= Timestamp::now())
     }
 }
+
+type Known = HashMap<ContentHash, (SmolStr, Token)>;
 
 #[derive(Clone, Debug)]
 pub struct Caller {
     /// The name of its token.
     pub name: SmolStr,
     pub role: Access,
+    /// As [`Token::subject`].
+    pub subject: SmolStr,
+    hash: ContentHash,
+    known: watch::Receiver<Known>,
 }
 
 impl Caller {
@@ -46,24 +75,49 @@ impl Caller {
         }
         Ok(self)
     }
+
+    /// Returns once the token is revoked or has expired, with the error that ends a long call.
+    pub async fn lapsed(mut self) -> Status {
+        loop {
+            let expires = self.known.borrow_and_update().get(&self.hash).map(|(_, token)| token.expires);
+            let Some(expires) = expires else {
+                return Status::unauthenticated(format!("the token {:?} has been revoked", self.name));
+            };
+            let left = expires.map_or(Ok(RECHECK), |at| Duration::try_from(at.duration_since(Timestamp::now())));
+            let Ok(left) = left else { return expired(&self.name) };
+            tokio::select! {
+                Ok(()) = self.known.changed() => {}
+                () = tokio::time::sleep(left.min(RECHECK)) => {}
+            }
+        }
+    }
 }
 
 fn no_token() -> Status {
     Status::unauthenticated("the call needs the metadata `authorization: Bearer TOKEN`, with a valid token")
 }
 
-/// The valid tokens, held in memory so that a call is refused before its body is read.
+fn expired(name: &str) -> Status {
+    Status::unauthenticated(format!("the token {name:?} has expired"))
+}
+
+/// The stored tokens, held in memory so that a call is refused before its body is read.
 #[derive(Clone, Default)]
-pub struct Tokens(watch::Sender<HashMap<ContentHash, Caller>>);
+pub struct Tokens(watch::Sender<Known>);
 
 impl Tokens {
     pub fn replace<'a>(&self, tokens: impl IntoIterator<Item = (&'a SmolStr, &'a Token)>) {
-        let caller = |(name, token): (&SmolStr, &Token)| (token.hash, Caller { name: name.clone(), role: token.role });
-        self.0.send_replace(tokens.into_iter().map(caller).collect());
+        let entry = |(name, token): (&SmolStr, &Token)| (token.hash, (name.clone(), token.clone()));
+        self.0.send_replace(tokens.into_iter().map(entry).collect());
     }
 
     pub async fn loaded(&self) {
         let _ = self.0.subscribe().wait_for(|tokens| !tokens.is_empty()).await;
+    }
+
+    /// Returns once this process knows the token, or with `known` false no longer does.
+    pub async fn until_known(&self, hash: ContentHash, known: bool) {
+        let _ = self.0.subscribe().wait_for(|tokens| tokens.contains_key(&hash) == known).await;
     }
 
     pub fn gate(&self, roles: &'static [Access]) -> Gate {
@@ -85,12 +139,17 @@ impl Interceptor for Gate {
             .and_then(|header| header.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
             .ok_or_else(no_token)?;
+        let (hash, known) = (ContentHash::of_bytes(secret.trim().as_bytes()), self.tokens.0.subscribe());
         let tokens = self.tokens.0.borrow();
         if tokens.is_empty() {
             return Err(Status::unavailable("tokens have not been read from Postgres yet"));
         }
-        let caller = tokens.get(&ContentHash::of_bytes(secret.trim().as_bytes())).ok_or_else(no_token)?;
-        request.extensions_mut().insert(caller.clone().among(self.roles)?);
+        let (name, token) = tokens.get(&hash).ok_or_else(no_token)?;
+        if token.has_expired() {
+            return Err(expired(name));
+        }
+        let caller = Caller { name: name.clone(), role: token.role, subject: token.subject.clone(), hash, known };
+        request.extensions_mut().insert(caller.among(self.roles)?);
         Ok(request)
     }
 }

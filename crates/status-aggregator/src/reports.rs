@@ -9,7 +9,7 @@ use berth_proto::{
     key_of, parse_json,
     v1::{self, status_aggregator_server::StatusAggregator},
 };
-use berth_service::{Context, Outlet, Streamed};
+use berth_service::{Access, Caller, Context, Outlet, Streamed};
 use berth_store::{
     FeedKey, Receipt, Store,
     feeds::{Observations, Seen, Sighting},
@@ -63,12 +63,14 @@ impl StatusAggregator for Aggregator {
     }
 
     async fn recall(&self, request: Request<v1::RecallRequest>) -> Answer<Self::RecallStream> {
+        let caller = Caller::of(&request, &[Access::Service])?;
         let prefix = Seen::prefix(&request.get_ref().cluster);
-        Ok(berth_service::stream(&self.context, |outlet| recall(self.store.clone(), prefix, outlet)))
+        Ok(berth_service::stream(&self.context, caller, |outlet| recall(self.store.clone(), prefix, outlet)))
     }
 
-    async fn health(&self, _: Request<v1::HealthRequest>) -> Answer<Self::HealthStream> {
-        Ok(berth_service::stream(&self.context, |outlet| self.health.clone().send(outlet)))
+    async fn health(&self, request: Request<v1::HealthRequest>) -> Answer<Self::HealthStream> {
+        let caller = Caller::of(&request, &[Access::Service])?;
+        Ok(berth_service::stream(&self.context, caller, |outlet| self.health.clone().send(outlet)))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Berth's one door to Postgres: feeds, contents and leases.
 
+mod audit;
 mod brake;
 mod cache;
 mod connect;
@@ -16,6 +17,7 @@ mod tokens;
 mod wake;
 mod write;
 
+pub use audit::{AuditEntry, AuditFilter, Deed};
 pub use brake::Drawn;
 pub use cache::ContentCache;
 pub use connect::{Database, Store};

@@ -17,6 +17,7 @@ use berth_service::Caller;
 use tonic::{Request, Response};
 
 use self::amend::act;
+pub use self::amend::act_message;
 use crate::{
     Api,
     public::{ADMIN, Answer},
