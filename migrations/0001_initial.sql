@@ -34,6 +34,10 @@ CREATE TABLE epochs (
     identity text NOT NULL,
     feed text NOT NULL,
     head bigint NOT NULL,
+    -- The tables had been loaded from a dump since the epoch before.
+    reloaded boolean NOT NULL,
+    -- A row that another transaction wrote has come through a dump.
+    writer xid NOT NULL DEFAULT pg_current_xact_id()::xid,
     PRIMARY KEY (started, feed)
 );
 
@@ -51,6 +55,7 @@ $$;
 CREATE FUNCTION current_epochs() RETURNS SETOF epochs LANGUAGE plpgsql AS $$
 DECLARE
     begun bigint;
+    loaded boolean;
 BEGIN
     IF NOT epoch_is_current() THEN
         PERFORM FROM feeds ORDER BY name FOR UPDATE;
@@ -58,7 +63,8 @@ BEGIN
             begun := greatest(
                 (extract(epoch FROM clock_timestamp()) * 1e6)::bigint,
                 (SELECT max(head) + 1 FROM feeds), (SELECT max(started) + 1 FROM epochs));
-            INSERT INTO epochs SELECT begun, database_identity(), name, head FROM feeds;
+            loaded := coalesce((SELECT xmin <> writer FROM epochs ORDER BY started DESC LIMIT 1), false);
+            INSERT INTO epochs SELECT begun, database_identity(), name, head, loaded FROM feeds;
             -- No later revision may fall in the span that was lost, whatever the clock does.
             UPDATE feeds SET head = begun;
             DELETE FROM epochs

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use berth_kinds::Kind;
-use berth_model::{Content, ContentHash, rules::KindRuleSpec};
+use berth_model::{Content, ContentHash, Revision, rules::KindRuleSpec};
 use berth_proto::{Bound, Connection, key_of, parse_json, v1};
 use berth_service::Backoff;
 use tokio::sync::{mpsc, watch};
@@ -24,6 +24,8 @@ pub struct Feed<'a> {
     pub cluster: &'a str,
     pub contents: &'a Contents,
     pub agent: &'a mpsc::Sender<Input>,
+    /// The database's latest epoch that the agent has been told of.
+    pub epoch: watch::Sender<Revision>,
 }
 
 impl Feed<'_> {
@@ -63,23 +65,40 @@ impl Feed<'_> {
                 batch.bindings.push(bound);
             }
             batch.credentials = message.credentials.map(|change| change.credentials).or(batch.credentials);
+            batch.past = message.past.map(Into::into).or(batch.past);
             let Some(cursor) = message.cursor else { continue };
+            let epoch = batch.past.as_ref().map_or(*self.epoch.borrow(), |past| past.epoch);
+            if epoch < *self.epoch.borrow() {
+                return Err(Status::unavailable("this scheduler has not heard of the database's latest epoch"));
+            }
             if let Some(latest) = &batch.credentials {
                 credentials.send_replace(latest.clone());
             }
             let whole = Batch { cursor, ..std::mem::take(&mut batch) };
             let _ = self.agent.send(Input::Batch(Box::new(whole))).await;
+            self.epoch.send_if_modified(|known| std::mem::replace(known, epoch) != epoch);
             backoff.reset();
         }
         Ok(())
     }
 
-    /// Returns once the agent has all that is stored.
+    /// Runs for ever, giving the agent all that is stored once in each epoch.
     pub async fn recall(&self, aggregator: &Connection) {
+        let mut epochs = self.epoch.subscribe();
+        let mut recalled = 0;
+        while let Ok(epoch) = epochs.wait_for(|epoch| *epoch > recalled).await.map(|epoch| *epoch) {
+            self.recall_in(epoch, aggregator).await;
+            recalled = epoch;
+        }
+    }
+
+    async fn recall_in(&self, epoch: Revision, aggregator: &Connection) {
         let mut backoff = Backoff::new();
         loop {
             match self.try_recall(aggregator).await {
-                Ok(recalled) => return drop(self.agent.send(Input::Recalled(Box::new(recalled))).await),
+                Ok(recalled) => {
+                    return drop(self.agent.send(Input::Recalled(Box::new(Recalled { epoch, ..recalled }))).await);
+                }
                 Err(error) => tracing::warn!(cause = error.message(), "cannot recall observations"),
             }
             backoff.wait().await;

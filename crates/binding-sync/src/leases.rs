@@ -107,7 +107,7 @@ async fn serve(shared: Arc<Shared>, cluster: ClusterName, fence: i64, permit: Pe
     tracing::info!(fence, "leased");
     let (sender, inputs) = mpsc::channel(16);
     let (credentials, latest) = watch::channel(None);
-    let feed = Feed { cluster: &cluster, contents: &shared.contents, agent: &sender };
+    let feed = Feed { cluster: &cluster, contents: &shared.contents, agent: &sender, epoch: Default::default() };
     let outbox = shared.reporter.open(&cluster, fence);
     tokio::join!(
         feed.bindings(&shared.scheduler, &credentials),

@@ -12,6 +12,10 @@ impl Permit {
         (sender, Self(receiver))
     }
 
+    pub fn end(&self) -> Instant {
+        *self.0.borrow()
+    }
+
     pub fn holds(&self) -> bool {
         Instant::now() < *self.0.borrow()
     }

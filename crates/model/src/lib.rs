@@ -15,6 +15,7 @@ mod observation;
 mod operations;
 mod progress;
 mod quantity;
+mod restore;
 pub mod rules;
 mod selector;
 mod status;
@@ -34,6 +35,7 @@ pub use observation::{
 pub use operations::{Act, Approval, Drain, Operations, Rollback, Scope};
 pub use progress::{ClusterProgress, History, Hold, Shift, StageProgress, Staging, WorkloadRevision};
 pub use quantity::{Quantity, QuantityError, Resources};
+pub use restore::{LostSpan, Newer, Past, RestoreConfirmed, RestoreHold};
 pub use selector::{LabelSelector, Labels, Operator, Requirement};
 pub use smol_str::SmolStr;
 pub use status::{Condition, CopyStatus, Status, Truth};

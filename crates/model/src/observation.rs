@@ -11,7 +11,7 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use crate::{
-    ContentHash, Labels, ObjectKey, Quantity, Resources, Revision, Truth, is_default,
+    ContentHash, Labels, ObjectKey, Quantity, Resources, RestoreHold, Revision, Truth, is_default,
     rules::{CarriedState, Taint},
 };
 
@@ -64,6 +64,9 @@ pub struct CopyObservation {
     /// The copy's own status disagrees with its Pods, so `status` was counted from them.
     #[serde(skip_serializing_if = "is_default")]
     pub stale_status: bool,
+    /// A restored database knows it as delivered, yet it is gone.
+    #[serde(skip_serializing_if = "is_default")]
+    pub vanished: bool,
     /// How it differs from the binding, when that is being left as it is.
     #[serde(skip_serializing_if = "is_default")]
     pub differences: Option<Differences>,
@@ -181,6 +184,11 @@ pub struct ClusterFacts {
     pub strays: Vec<ObjectKey>,
     #[serde(skip_serializing_if = "is_default")]
     pub stray_count: u32,
+    /// The latest epoch in which nothing on the cluster was found to be ahead of the database.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cleared: Revision,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<RestoreHold>,
 }
 
 /// Each amount counts pod slots too, as `pods`. Finished pods are not counted.

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::{ClusterName, WorkloadId, is_default, rules::Moment};
+use crate::{ClusterName, RestoreConfirmed, WorkloadId, is_default, rules::Moment};
 
 /// What an operation is about.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -37,6 +37,9 @@ pub struct Operations {
     /// Of a cordoned cluster: its workloads move away.
     #[serde(skip_serializing_if = "is_default")]
     pub drain: Option<Drain>,
+    /// Of a cluster: a restore of the database no longer holds it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restore_confirmed: Option<RestoreConfirmed>,
     /// Of the fleet or a workload: the removals that the brake held until then may go ahead.
     #[serde(skip_serializing_if = "is_default")]
     pub confirmed: Option<Act>,

@@ -103,9 +103,10 @@ impl Condition {
     pub const ACCEPTED: &str = "Accepted";
     pub const PAUSED: &str = "Paused";
     pub const CORDONED: &str = "Cordoned";
+    pub const HELD: &str = "Held";
     /// The types that Berth writes on a rule object. Any other there is some other controller's.
-    pub const OWN: [&str; 6] =
-        [Self::READY, Self::SCHEDULED, Self::APPLIED, Self::ACCEPTED, Self::PAUSED, Self::CORDONED];
+    pub const OWN: [&str; 7] =
+        [Self::READY, Self::SCHEDULED, Self::APPLIED, Self::ACCEPTED, Self::PAUSED, Self::CORDONED, Self::HELD];
 }
 
 impl Status {

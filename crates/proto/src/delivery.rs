@@ -1,7 +1,7 @@
 //! Bindings, to and from their messages.
 
 use berth_model::{
-    ApplyPolicy, Binding, ContentHash, Fault, Item, Removal, Rendering, Revision, Role, WorkloadId,
+    ApplyPolicy, Binding, ContentHash, Fault, Item, LostSpan, Past, Removal, Rendering, Revision, Role, WorkloadId,
     rules::{Compare, DriftMode, Existing, Prune},
 };
 
@@ -142,5 +142,19 @@ impl TryFrom<v1::Item> for Item {
             // Only the gate reads it.
             protected: false,
         })
+    }
+}
+
+impl From<Past> for v1::Past {
+    fn from(past: Past) -> Self {
+        let span = |LostSpan { head, epoch, reloaded }| v1::LostSpan { head, epoch, reloaded };
+        Self { epoch: past.epoch, lost: past.lost.into_iter().map(span).collect() }
+    }
+}
+
+impl From<v1::Past> for Past {
+    fn from(past: v1::Past) -> Self {
+        let span = |v1::LostSpan { head, epoch, reloaded }| LostSpan { head, epoch, reloaded };
+        Self { epoch: past.epoch, lost: past.lost.into_iter().map(span).collect() }
     }
 }

@@ -95,6 +95,7 @@ async fn send(
                 message.credentials = Some(v1::CredentialsChange { credentials: Some(*credentials) });
             }
             (_, Some(Notice::Cursor(revision))) => *cursor = revision,
+            (_, Some(Notice::Past(past))) => message.past = Some(past.into()),
             _ => message.credentials = Some(v1::CredentialsChange { credentials: None }),
         }
         if message.bindings.len() + message.forgotten.len() >= BINDINGS_A_MESSAGE {

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use berth_model::{Binding, ClusterName, Rendering, Revision, Workload, WorkloadId};
+use berth_model::{Binding, ClusterName, LostSpan, Past, Rendering, Revision, Workload, WorkloadId};
 use berth_proto::v1;
 use berth_service::{Board, Subscription};
 use parking_lot::Mutex;
@@ -16,6 +16,7 @@ pub enum Topic {
     Binding(WorkloadId),
     Credentials,
     Cursor,
+    Past,
 }
 
 #[derive(Clone, PartialEq)]
@@ -24,6 +25,8 @@ pub enum Notice {
     Credentials(Box<v1::Credentials>),
     /// Posted with the bindings that it covers, so that the two are read together.
     Cursor(Revision),
+    /// Posted before any binding of its epoch.
+    Past(Past),
 }
 
 #[derive(Default)]
@@ -38,6 +41,19 @@ struct Posted {
     boards: HashMap<ClusterName, Arc<Board<Topic, Notice>>>,
     workloads: HashMap<WorkloadId, Arc<Workload>>,
     cursor: Revision,
+    lost: Vec<LostSpan>,
+    /// The epoch up to which a person has released each cluster.
+    confirmed: HashMap<ClusterName, Revision>,
+}
+
+impl Posted {
+    fn post_past(&self, cluster: &ClusterName) {
+        let Some(board) = self.boards.get(cluster) else { return };
+        let confirmed = self.confirmed.get(cluster).copied().unwrap_or(0);
+        let lost = self.lost.iter().copied().filter(|span| span.epoch > confirmed).collect();
+        let past = Past { epoch: self.lost.last().map_or(0, |span| span.epoch), lost };
+        board.post([(Topic::Past, Some(Notice::Past(past)))]);
+    }
 }
 
 impl Dispatch {
@@ -69,6 +85,24 @@ impl Dispatch {
         }
     }
 
+    /// To be called between reading the workloads feed and posting what was read.
+    pub fn post_lost(&self, lost: Vec<LostSpan>) {
+        let mut posted = self.posted.lock();
+        if posted.lost != lost {
+            posted.lost = lost;
+            posted.boards.keys().for_each(|cluster| posted.post_past(cluster));
+        }
+    }
+
+    pub fn post_confirmed(&self, cluster: &ClusterName, epoch: Option<Revision>) {
+        let mut posted = self.posted.lock();
+        match epoch {
+            Some(epoch) => posted.confirmed.insert(cluster.clone(), epoch),
+            None => posted.confirmed.remove(cluster),
+        };
+        posted.post_past(cluster);
+    }
+
     pub fn workloads(&self) -> Vec<WorkloadId> {
         self.posted.lock().workloads.keys().cloned().collect()
     }
@@ -96,7 +130,8 @@ impl Dispatch {
         self.fleet().await;
         let mut posted = self.posted.lock();
         let cursor = Notice::Cursor(posted.cursor);
-        let board = posted.boards.entry(cluster).or_default();
+        let board = posted.boards.entry(cluster.clone()).or_default().clone();
+        posted.post_past(&cluster);
         board.post([(Topic::Cursor, Some(cursor))]);
         board.subscribe()
     }

@@ -39,6 +39,7 @@ pub struct Inputs {
     held_back: Option<HashMap<WorkloadId, Option<Arc<Workload>>>>,
     contents: Arc<ContentCache>,
     dispatch: Arc<Dispatch>,
+    store: Store,
 }
 
 impl Inputs {
@@ -62,6 +63,7 @@ impl Inputs {
             held_back: Some(HashMap::new()),
             contents,
             dispatch,
+            store: store.clone(),
         }
     }
 
@@ -145,6 +147,7 @@ impl Inputs {
     }
 
     fn take_workloads(&mut self, workloads: Vec<(WorkloadId, Option<Arc<Workload>>)>) {
+        self.dispatch.post_lost(self.store.lost::<Workloads>());
         self.dispatch.post(workloads.iter().cloned(), self.workloads.cursor());
         if let Some(held_back) = &mut self.held_back {
             return held_back.extend(workloads);
@@ -166,6 +169,10 @@ impl Inputs {
         if reset > self.brake_reset {
             self.brake_reset = reset;
             self.world.set_brake(self.budget.brake(false), &mut self.affected);
+        }
+        if let Scope::Cluster(cluster) = &scope {
+            let confirmed = operations.as_ref().and_then(|operations| operations.restore_confirmed.as_ref());
+            self.dispatch.post_confirmed(cluster, confirmed.map(|confirmed| confirmed.epoch));
         }
         let present = operations.is_some();
         self.world.set_operations(&scope, operations, &mut self.affected);

@@ -5,9 +5,9 @@
 //! head and the start of the epoch is from a time that was lost. After a restart or a failover that lost nothing, no such
 //! revision exists anywhere, and nothing follows from the new epoch.
 
-use std::{collections::HashMap, ops::Range};
+use std::collections::HashMap;
 
-use berth_model::Revision;
+use berth_model::{LostSpan, Revision};
 use parking_lot::Mutex;
 use sqlx::PgConnection;
 use tokio::sync::watch;
@@ -15,7 +15,7 @@ use tokio::sync::watch;
 use crate::{Feed, Store};
 
 /// The spans that a feed may have lost, by the feed's name.
-type Spans = HashMap<String, Vec<Range<Revision>>>;
+type Spans = HashMap<String, Vec<LostSpan>>;
 
 #[derive(Default)]
 pub(crate) struct Epochs {
@@ -35,13 +35,13 @@ impl Epochs {
 
     /// Begins a new epoch if one is due, and fails if this process has seen anything that was lost.
     pub async fn check(&self, connection: &mut PgConnection) -> sqlx::Result<()> {
-        let rows = sqlx::query_as::<_, (String, Revision, Revision, String)>(
-            "SELECT feed, head, started, identity FROM current_epochs()",
+        let rows = sqlx::query_as::<_, (String, Revision, Revision, bool, String)>(
+            "SELECT feed, head, started, reloaded, identity FROM current_epochs()",
         );
         let (mut spans, mut latest) = (Spans::new(), String::new());
-        for (feed, head, started, identity) in rows.fetch_all(connection).await? {
+        for (feed, head, epoch, reloaded, identity) in rows.fetch_all(connection).await? {
             latest = identity;
-            spans.entry(feed).or_default().push(head + 1..started);
+            spans.entry(feed).or_default().push(LostSpan { head, epoch, reloaded });
         }
         let lost = |(feed, seen): (&&str, &Revision)| {
             spans.get(*feed).is_some_and(|spans| spans.iter().any(|span| span.contains(seen)))
@@ -68,7 +68,7 @@ impl Epochs {
 
 impl Store {
     /// The spans of a feed's revisions that were lost if they were ever used, oldest first.
-    pub fn lost<F: Feed>(&self) -> Vec<Range<Revision>> {
+    pub fn lost<F: Feed>(&self) -> Vec<LostSpan> {
         self.wake.epochs.spans.borrow().get(F::TABLE).cloned().unwrap_or_default()
     }
 

@@ -74,6 +74,9 @@ impl Api {
         let engaged = self.store.drawn().await?.after(reset).engaged;
         let message = "too many copies were to be removed, so every further removal is held too";
         let mut held = Vec::from_iter(engaged.map(|_| confirmable(&Scope::Fleet, "BrakeEngaged", engaged, message)));
+        for (cluster, hold) in self.held_clusters().await? {
+            held.push(confirmable(&Scope::Cluster(cluster), "NewerThanDatabase", None, hold.describe(usize::MAX)));
+        }
         let mut of_workloads = Vec::new();
         self.each_workload(|id, workload| {
             let scope = Scope::Workload(id);
@@ -131,6 +134,7 @@ impl Api {
         .await?;
 
         let mut confirmed = BTreeSet::from_iter(self.release_newer(caller, &keys).await?);
+        confirmed.extend(self.release_clusters(&keys, &act).await?);
         confirmed.extend(latest.into_keys().filter_map(|scope| match scope {
             Scope::Workload(id) => Some(id),
             _ => None,

@@ -8,6 +8,7 @@ mod held;
 mod history;
 mod pause;
 mod release;
+mod restore;
 mod rollback;
 mod sweep;
 mod workloads;

@@ -22,6 +22,9 @@ const NOTHING: &str = "Nothing is held.";
 pub struct Confirm {
     #[command(flatten)]
     selection: Selection,
+    /// Release a cluster that a restore of the database holds, which sets it back to what the database has
+    #[arg(long, value_name = "NAME")]
+    cluster: Vec<String>,
     /// Only show what would be let go
     #[arg(long)]
     dry_run: bool,
@@ -42,10 +45,11 @@ pub async fn list(server: &Server, namespace: &Namespace) -> Result<()> {
 pub async fn confirm(args: Confirm, server: &Server, namespace: &Namespace) -> Result<()> {
     // To the server, no keys mean everything. Nothing that narrows the request may come to that.
     let mut keys = Vec::new();
-    if args.selection.is_given() || namespace.given().is_some() {
+    if args.selection.is_given() || (namespace.given().is_some() && args.cluster.is_empty()) {
         keys = args.selection.targets(server, namespace).await?.keys(server).await?;
         ensure!(!keys.is_empty(), "no matching resources found");
     }
+    keys.extend(args.cluster.iter().map(|name| ObjectKey::of_cluster(name)));
     let request = v1::ConfirmRequest { keys: keys.iter().map(Into::into).collect() };
     let mut held = fetch(server).await?;
     let is_named = |key: &Option<v1::Key>| key_of(key.as_ref()).is_ok_and(|key: ObjectKey| keys.contains(&key));

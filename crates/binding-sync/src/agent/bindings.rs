@@ -71,7 +71,8 @@ impl Binding {
 
 impl Agent {
     pub(super) fn bind(&mut self, batch: Batch) {
-        let Batch { snapshot, bindings, mut forgotten, rules, credentials, cursor } = batch;
+        self.review_batch(&batch);
+        let Batch { snapshot, bindings, mut forgotten, rules, credentials, cursor, .. } = batch;
         self.rules.extend(rules);
         if snapshot {
             let named: HashSet<_> = bindings.iter().map(|bound| &bound.workload).collect();

@@ -13,6 +13,7 @@ use super::{
     Agent,
     judge::{is_definition, truce},
     object::{Accepted, Compared, Goal, Object, Setback, Step, Verdict},
+    review::Standing,
 };
 use crate::{
     cluster::backoff,
@@ -137,7 +138,7 @@ impl Agent {
                 live: object.live().cloned(),
                 autoscaled,
                 in_doubt: in_doubt(want.item()),
-                suspended: want.bound.suspended,
+                suspended: want.bound.suspended || self.review.standing != Standing::Clear,
             })
         };
         let action = match step {

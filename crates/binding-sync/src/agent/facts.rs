@@ -22,12 +22,19 @@ pub struct Facts {
     served: Option<Arc<BTreeSet<SmolStr>>>,
     strays: BTreeSet<ObjectKey>,
     pub changed: bool,
+    /// The database does not have `stored` after all.
+    lost: bool,
     /// When they must be looked at again.
     pub due: Option<Instant>,
     quiet_until: Option<Instant>,
 }
 
 impl Facts {
+    pub fn recall(&mut self, recalled: Option<ClusterFacts>) {
+        self.lost |= self.stored.is_some() && self.stored != recalled;
+        (self.stored, self.changed) = (self.stored.take().or(recalled), true);
+    }
+
     pub fn note_served(&mut self, discovery: &Discovery) {
         (self.served, self.changed) = (Some(Arc::new(discovery.served())), true);
     }
@@ -78,8 +85,9 @@ impl Agent {
             latest.strays = facts.strays.iter().take(LISTED_STRAYS).cloned().collect();
             latest.stray_count = facts.strays.len().try_into().unwrap_or(u32::MAX);
         }
+        (latest.cleared, latest.held) = (self.review.cleared, self.review.hold.clone());
         facts.changed = false;
-        if facts.stored.as_ref() != Some(&latest) {
+        if std::mem::take(&mut facts.lost) || facts.stored.as_ref() != Some(&latest) {
             self.report.facts(serde_json::to_vec(&latest).expect("facts have string keys"));
             (facts.stored, facts.quiet_until) = (Some(latest), Some(now + INTERVAL));
         }

@@ -11,6 +11,7 @@ mod object;
 mod observe;
 mod outsiders;
 mod presence;
+mod review;
 mod survey;
 mod want;
 
@@ -20,7 +21,7 @@ use std::{
 };
 
 use berth_kinds::Kind;
-use berth_model::{ClusterFacts, ContentHash, ObjectKey, Observation, Revision, SmolStr, WorkloadId};
+use berth_model::{ClusterFacts, ContentHash, ObjectKey, Observation, Past, Revision, SmolStr, WorkloadId};
 use berth_proto::{Bound, v1::Credentials};
 use tokio::{
     sync::mpsc,
@@ -35,6 +36,7 @@ use self::{
     judge::View,
     object::{Goal, Object, Verdict},
     observe::Stored,
+    review::Review,
     survey::Survey,
 };
 use crate::{contents::Contents, inventory::Inventory, permit::Permit};
@@ -54,11 +56,15 @@ pub struct Batch {
     /// Set when they change.
     pub credentials: Option<Option<Credentials>>,
     pub cursor: Revision,
+    /// Set in a snapshot, and when it changes.
+    pub past: Option<Past>,
 }
 
 /// What was last reported of a cluster.
 #[derive(Default)]
 pub struct Recalled {
+    /// The database's epoch when it was asked for. Each epoch needs its own.
+    pub epoch: Revision,
     pub observations: Vec<(WorkloadId, Observation)>,
     pub facts: Option<ClusterFacts>,
 }
@@ -92,6 +98,9 @@ pub struct Agent {
     facts: Facts,
     /// `None` until it is recalled.
     stored: Option<HashMap<WorkloadId, Stored>>,
+    /// What was taken for stored before the epoch that is being recalled.
+    believed: Option<HashMap<WorkloadId, Stored>>,
+    review: Review,
 
     to_judge: HashSet<ObjectKey>,
     /// Objects to judge again when the cursor moves.
@@ -122,6 +131,8 @@ impl Agent {
             survey: Survey::new(),
             facts: Facts::default(),
             stored: None,
+            believed: None,
+            review: Review::default(),
             to_judge: HashSet::new(),
             ahead: HashSet::new(),
             to_advance: HashSet::new(),
@@ -165,14 +176,16 @@ impl Agent {
     fn take(&mut self, input: Input) {
         match input {
             Input::Batch(batch) => self.bind(*batch),
-            Input::Recalled(recalled) => self.recall(*recalled),
+            Input::Recalled(recalled) if recalled.epoch == self.review.epoch() => self.recall(*recalled),
+            Input::Recalled(_) => {}
         }
     }
 
     fn next_alarm(&self) -> Option<Instant> {
         let objects = self.alarms.first().map(|(time, _)| *time);
         let bindings = self.deferred.first().map(|(time, _)| *time);
-        [objects, bindings, self.queue.paused_until, self.facts.due].into_iter().flatten().min()
+        let lapse = self.review.unbroken.then(|| self.permit.end());
+        [objects, bindings, lapse, self.queue.paused_until, self.facts.due].into_iter().flatten().min()
     }
 
     fn turn(&mut self) {
@@ -186,23 +199,31 @@ impl Agent {
             self.to_observe.extend(self.deferred.pop_first().map(|(_, workload)| workload));
         }
         self.queue.paused_until.take_if(|until| *until <= now);
+        self.review.unbroken &= self.permit.holds();
         if self.survey.is_usable() {
-            // A namespace's verdict depends on its contents'.
-            for key in std::mem::take(&mut self.to_judge) {
-                if key.namespace.is_empty() {
-                    self.to_judge.insert(key);
-                } else {
-                    self.judge(&key, now);
-                }
-            }
-            for key in std::mem::take(&mut self.to_judge) {
-                self.judge(&key, now);
+            self.judge_changed(now);
+            if self.conclude_review() {
+                self.judge_changed(now);
             }
             self.advance();
             self.dispatch();
             self.observe(now);
         }
         self.report_facts(now);
+    }
+
+    fn judge_changed(&mut self, now: Instant) {
+        // A namespace's verdict depends on its contents'.
+        for key in std::mem::take(&mut self.to_judge) {
+            if key.namespace.is_empty() {
+                self.to_judge.insert(key);
+            } else {
+                self.judge(&key, now);
+            }
+        }
+        for key in std::mem::take(&mut self.to_judge) {
+            self.judge(&key, now);
+        }
     }
 
     /// Has an object judged, and its bindings observed, again.
@@ -239,6 +260,7 @@ impl Agent {
         }
         let (verdict, wake) =
             if object.is_busy() { (Verdict::Pending, None) } else { judge::judge(key, object, &view) };
+        let verdict = self.review.restrain(key, object, verdict);
         let stamp = object.live().and_then(|live| live.marks.stamp);
         if stamp.is_some_and(|stamp| stamp.revision > view.cursor) {
             self.ahead.insert(key.clone());

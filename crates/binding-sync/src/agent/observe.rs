@@ -15,6 +15,7 @@ use super::{
     bindings::Binding,
     judge,
     object::{Goal, Memory, Object, Verdict},
+    review::Standing,
     want::Want,
 };
 use crate::inventory::stale;
@@ -94,7 +95,14 @@ impl Object {
 }
 
 impl Agent {
-    pub(super) fn recall(&mut self, Recalled { observations, facts }: Recalled) {
+    /// A new epoch may have lost what was reported.
+    pub(super) fn forget_stored(&mut self) {
+        self.believed = self.stored.take().or(self.believed.take());
+    }
+
+    pub(super) fn recall(&mut self, recalled: Recalled) {
+        self.review.recall(&recalled);
+        let Recalled { observations, facts, .. } = recalled;
         let stored = self.stored.insert(Default::default());
         for (workload, observation) in observations {
             for copy in &observation.copies {
@@ -106,7 +114,19 @@ impl Agent {
             self.to_observe.insert(workload.clone());
             stored.insert(workload, encode(observation).0);
         }
-        (self.facts.stored, self.facts.changed) = (facts, true);
+        // An earlier report may still be on its way, so whatever differs from the last one is reported afresh.
+        if let Some(mut believed) = self.believed.take() {
+            for (workload, recalled) in stored.iter_mut() {
+                if believed.remove(workload).is_none_or(|believed| believed.digest != recalled.digest) {
+                    recalled.digest = ContentHash::default();
+                }
+            }
+            for (workload, believed) in believed {
+                self.to_observe.insert(workload.clone());
+                stored.insert(workload, Stored { digest: ContentHash::default(), ..believed });
+            }
+        }
+        self.facts.recall(facts);
         self.judge_all();
     }
 
@@ -264,7 +284,11 @@ impl Agent {
         if applied && item.policy.untracked {
             assessment = Assessment { healthy: true, message: String::new(), ..assessment };
         }
-        memory.unhealthy_since = (!assessment.healthy).then(|| memory.unhealthy_since.unwrap_or_else(Timestamp::now));
+        // A copy that a hold keeps from being written must not count towards a failover.
+        let held_back = !applied && self.review.standing != Standing::Clear;
+        copy.vanished = self.review.has_vanished(&item.key);
+        memory.unhealthy_since =
+            (!assessment.healthy && !held_back).then(|| memory.unhealthy_since.unwrap_or_else(Timestamp::now));
         Some(CopyObservation {
             message: if applied { assessment.message } else { message },
             current: applied && assessment.current,

@@ -8,6 +8,7 @@ use std::{
 
 use berth_model::{ObjectKey, SmolStr};
 use berth_proto::v1::Credentials;
+use futures::{StreamExt, stream};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use tokio::{
@@ -22,7 +23,7 @@ use super::{
     outsiders::{Glimpse, Outsiders},
 };
 use crate::{
-    cluster::{Api, Discovery, Event, Listing, Reach, Resource, discover, follow, probe},
+    cluster::{Api, ApiError, Discovery, Event, Listing, Reach, Resource, backoff, discover, follow, probe},
     copy::marks::{Marks, SELECTOR},
     inventory::News,
 };
@@ -32,6 +33,8 @@ const BACKLOG: usize = 32;
 /// Discovery trails the definitions, so after a change it is asked again after each of these pauses. The last repeats.
 const REDISCOVERY_MILLIS: [u64; 6] = [50, 150, 400, 1500, 5000, 60_000];
 const DISCOVERY_RETRY: Duration = Duration::from_secs(2);
+const SWEEPS_AT_ONCE: usize = 8;
+const SWEEP_ATTEMPTS: u32 = 4;
 const DISCOVERY: &str = "discovery";
 
 /// With the epoch of the connection that saw it.
@@ -64,6 +67,8 @@ struct Watch {
     list_began: Option<Instant>,
     /// It has been listed, or has failed and is not worth waiting for.
     answered: bool,
+    /// It has been listed, or Berth may not list it.
+    listed: bool,
 }
 
 pub struct Survey {
@@ -128,6 +133,11 @@ impl Survey {
         self.swept && self.watches.values().all(|watch| watch.answered)
     }
 
+    /// As [`Self::is_complete`], but a list that failed is waited for.
+    pub fn has_listed_all(&self) -> bool {
+        self.swept && self.watches.values().all(|watch| watch.listed)
+    }
+
     pub fn resource_for(&self, key: &ObjectKey, object: &Object) -> Option<&Arc<Resource>> {
         match (&object.goal, object.winner()) {
             (_, Some(want)) => self.discovery.exact(&want.item().api_version, &key.kind),
@@ -159,7 +169,7 @@ impl Survey {
             listing = listing.labelled(SELECTOR);
         }
         let task = self.watch(&collection, listing, move |event| Some(Sight::Copies(resource.clone(), event)));
-        self.watches.insert(id, Watch { task, list_began: None, answered: false });
+        self.watches.insert(id, Watch { task, list_began: None, answered: false, listed: false });
         false
     }
 
@@ -288,17 +298,32 @@ async fn keep_discovering(api: Api, mut last: Arc<Discovery>, changed: Arc<Notif
 
 /// Finds the kinds that have copies, so that strays are seen even of kinds that no binding names.
 async fn sweep(api: Api, discovery: Arc<Discovery>, teller: Teller) {
-    let mut found = Vec::new();
-    for resource in discovery.stored().filter(|resource| resource.kind != "Event") {
-        let mut listing = Listing::<Value>::new(&api, &resource.collection("")).labelled(SELECTOR).metadata_only();
-        while let Ok(Some(page)) = listing.page().await {
-            if page.iter().any(|object| Marks::of(object).stamp.is_some()) {
-                found.push(resource.clone());
-                break;
-            }
+    let kinds = discovery.stored().filter(|kind| kind.kind != "Event" && !discovery.is_broken(kind.group()));
+    let searches: Vec<_> = kinds.map(|resource| sweep_kind(&api, resource.clone())).collect();
+    let found: Vec<_> = stream::iter(searches).buffer_unordered(SWEEPS_AT_ONCE).collect().await;
+    teller.tell(Sight::Swept(found.into_iter().flatten().collect())).await;
+}
+
+/// A kind that the cluster keeps refusing to list is passed over, or one broken webhook would stop all delivery.
+async fn sweep_kind(api: &Api, resource: Arc<Resource>) -> Option<Arc<Resource>> {
+    for attempt in 0..SWEEP_ATTEMPTS {
+        match has_copies(api, &resource).await {
+            Ok(found) => return found.then_some(resource),
+            Err(error) if matches!(error.code(), Some(400 | 403..=406)) => break,
+            Err(error) => sleep(error.throttle().unwrap_or(backoff(attempt, DISCOVERY_RETRY))).await,
         }
     }
-    teller.tell(Sight::Swept(found)).await;
+    None
+}
+
+async fn has_copies(api: &Api, resource: &Resource) -> Result<bool, ApiError> {
+    let mut listing = Listing::<Value>::new(api, &resource.collection("")).labelled(SELECTOR).metadata_only();
+    while let Some(page) = listing.page().await? {
+        if page.iter().any(|object| Marks::of(object).stamp.is_some()) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 impl Agent {
@@ -309,7 +334,7 @@ impl Agent {
         }
     }
 
-    fn reconnect(&mut self) {
+    pub(super) fn reconnect(&mut self) {
         self.survey.reconnect();
         self.objects.values_mut().for_each(|object| (object.setback, object.failures) = (None, 0));
         self.judge_all();
@@ -343,6 +368,8 @@ impl Agent {
             Sight::Health(name, None) => self.facts.changed |= self.survey.failing.remove(&name).is_some(),
             Sight::Copies(resource, event) => {
                 let Some(watch) = self.survey.watches.get_mut(&id(&resource)) else { return };
+                watch.listed |= matches!(event, Event::Listed)
+                    || matches!(&event, Event::Failed(error) if error.code() == Some(403));
                 match event {
                     Event::Listing(began) => watch.list_began = Some(began),
                     Event::Failed(_) if watch.answered => return,

@@ -7,6 +7,7 @@ mod drift;
 mod member;
 mod modes;
 mod removal;
+mod restores;
 mod rig;
 mod sets;
 mod status;

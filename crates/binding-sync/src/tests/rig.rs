@@ -7,8 +7,8 @@ use std::{
 };
 
 use berth_model::{
-    ApplyPolicy, ClusterFacts, Content, ContentHash, CopyObservation, CopyState, Item, ObjectKey, Observation, Removal,
-    Revision, Role, WorkloadId, rules::Prune,
+    ApplyPolicy, ClusterFacts, Content, ContentHash, CopyObservation, CopyState, Item, LostSpan, ObjectKey,
+    Observation, Past, Removal, Revision, Role, WorkloadId, rules::Prune,
 };
 use berth_proto::{Bound, v1::Credentials};
 use parking_lot::Mutex;
@@ -53,12 +53,20 @@ impl Report for Arc<Mutex<Heard>> {
     }
 }
 
+pub struct Backup {
+    head: Revision,
+    bindings: BTreeMap<WorkloadId, Bound>,
+    observations: HashMap<WorkloadId, Observation>,
+    facts: Vec<ClusterFacts>,
+}
+
 pub struct Rig {
     pub heard: Arc<Mutex<Heard>>,
     credentials: Option<Credentials>,
     contents: Arc<Mutex<HashMap<ContentHash, Content>>>,
     bindings: BTreeMap<WorkloadId, Bound>,
     pub revision: Revision,
+    past: Past,
     lease: watch::Sender<Instant>,
     running: Option<(mpsc::Sender<Input>, AbortOnDropHandle<()>)>,
 }
@@ -71,6 +79,7 @@ impl Rig {
             contents: Arc::default(),
             bindings: BTreeMap::new(),
             revision: 0,
+            past: Past::default(),
             lease: Permit::until(Instant::now()).0,
             running: None,
         };
@@ -93,11 +102,39 @@ impl Rig {
         let agent = Agent::new(contents, permit, self.heard.clone(), Duration::from_secs(2));
         (self.lease, self.running) = (lease, Some((sender, AbortOnDropHandle::new(tokio::spawn(agent.run(inputs))))));
 
+        self.send_everything().await;
+    }
+
+    /// What the database holds now.
+    pub fn backup(&self) -> Backup {
+        let heard = self.heard.lock();
+        let (observations, facts) = (heard.observations.clone(), heard.facts.clone());
+        Backup { head: self.revision, bindings: self.bindings.clone(), observations, facts }
+    }
+
+    /// Begins an epoch from a backup: a dump if `reloaded`, or else the server's own files.
+    pub async fn restore(&mut self, backup: Backup, reloaded: bool) {
+        self.revision += 1;
+        self.past.epoch = self.revision;
+        self.past.lost.push(LostSpan { head: backup.head, epoch: self.revision, reloaded });
+        self.bindings = backup.bindings;
+        self.heard.lock().observations = backup.observations;
+        self.heard.lock().facts = backup.facts;
+        self.send_everything().await;
+    }
+
+    pub async fn confirm(&mut self) {
+        self.past.lost.clear();
+        self.send(Batch { past: Some(self.past.clone()), ..Batch::default() }).await;
+    }
+
+    async fn send_everything(&self) {
+        let (past, epoch) = (Some(self.past.clone()), self.past.epoch);
         let (bindings, credentials) = (self.bindings.values().cloned().collect(), Some(self.credentials.clone()));
-        self.send(Batch { snapshot: true, bindings, credentials, ..Batch::default() }).await;
+        self.send(Batch { snapshot: true, bindings, credentials, past, ..Batch::default() }).await;
         let observations = self.heard.lock().observations.clone().into_iter().collect();
         let facts = self.heard.lock().facts.last().cloned();
-        self.input(Input::Recalled(Box::new(Recalled { observations, facts }))).await;
+        self.input(Input::Recalled(Box::new(Recalled { epoch, observations, facts }))).await;
     }
 
     async fn input(&self, input: Input) {

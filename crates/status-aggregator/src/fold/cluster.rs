@@ -12,6 +12,8 @@ use jiff::Timestamp;
 use super::verdict::Verdict;
 use crate::view::View;
 
+const OBJECTS_NAMED: usize = 5;
+
 /// `None` for a cluster that is not in the fleet, or has never been reported on.
 pub fn cluster_state(view: &View, name: &str, unheard: bool, now: Timestamp) -> Option<ClusterState> {
     let Some(Rule::Cluster(rule)) = &view.objects.get(&ObjectKey::of_cluster(name))?.rule else { return None };
@@ -27,7 +29,7 @@ pub fn cluster_state(view: &View, name: &str, unheard: bool, now: Timestamp) -> 
     Some(state)
 }
 
-/// `Ready`, and while they hold, `Paused` and `Cordoned`.
+/// `Ready`, and while they hold, `Paused`, `Cordoned` and `Held`.
 pub fn verdicts(view: &View, name: &str) -> Vec<(&'static str, Verdict)> {
     let (own, fleet) = (view.operations.get(&Scope::Cluster(name.into())), view.operations.get(&Scope::Fleet));
     let by = |reason, act: &Act| Verdict::yes(reason, format!("by {} {}", act.by, act.note).trim_end());
@@ -36,8 +38,14 @@ pub fn verdicts(view: &View, name: &str) -> Vec<(&'static str, Verdict)> {
         .find_map(|(reason, of)| Some(by(reason, of?.paused.as_ref()?)));
     let cordoned =
         own.and_then(|own| Some(by(if own.drain.is_some() { "Draining" } else { "Cordoned" }, own.cordoned.as_ref()?)));
-    let verdicts =
-        [(Condition::READY, Some(readiness(view, name))), (Condition::PAUSED, paused), (Condition::CORDONED, cordoned)];
+    let hold = view.facts.get(name).and_then(|facts| facts.held.as_ref());
+    let held = hold.map(|hold| Verdict::yes("NewerThanDatabase", hold.describe(OBJECTS_NAMED)));
+    let verdicts = [
+        (Condition::READY, Some(readiness(view, name))),
+        (Condition::PAUSED, paused),
+        (Condition::CORDONED, cordoned),
+        (Condition::HELD, held),
+    ];
     verdicts.into_iter().filter_map(|(kind, verdict)| Some((kind, verdict?))).collect()
 }
 
