@@ -111,6 +111,9 @@ fn departure(workload: &Workload, status: Option<&berth_model::Status>, draining
     if remaining.is_empty() && (unready.is_empty() || !draining.values().any(|&lost| lost)) {
         return (State::Moved, String::new());
     }
+    if decision.targets.is_empty() && remaining.iter().any(|&name| workload.holds.get(name) == Some(&Hold::Budget)) {
+        return (State::Stays, "its last copy has nowhere else to go".into());
+    }
     let holds = remaining.iter().chain(&unready).filter_map(|&name| Some((name, workload.holds.get(name)?)));
     let needs_person = |hold: &Hold| matches!(hold, Hold::Paused | Hold::Brake(_) | Hold::External | Hold::Stages(_));
     match holds.max_by_key(|(_, hold)| needs_person(hold)) {

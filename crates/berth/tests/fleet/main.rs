@@ -2,6 +2,9 @@
 
 mod api;
 mod five_failures;
+mod operations;
 mod outages;
 mod placing;
 mod rig;
+mod rollouts;
+mod steering;
