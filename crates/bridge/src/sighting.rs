@@ -127,6 +127,19 @@ mod tests {
     }
 
     #[test]
+    fn an_approval_in_a_status_is_part_of_the_manifest() {
+        let group = "placement.kubernetes-fleet.io";
+        let resource = Resource::new(group, "v1beta1", "ClusterApprovalRequest", "clusterapprovalrequests");
+        let object = json!({
+            "metadata": {"name": "run-after-a", "generation": 1},
+            "spec": {"parentStageRollout": "run", "targetStage": "a"},
+            "status": {"conditions": [{"type": "Approved", "status": "True", "observedGeneration": 1}]},
+        });
+        let State::Present(seen) = state(resource, &object) else { panic!("it is mirrored") };
+        assert_eq!(seen.0.content.parse::<Value>().unwrap()["status"]["conditions"][0]["type"], "Approved");
+    }
+
+    #[test]
     fn a_terminating_object_is_gone_but_a_terminating_namespace_is_not() {
         let mut object = json!({"metadata": {"name": "a", "deletionTimestamp": "2026-01-01T00:00:00Z"}});
         assert!(matches!(state(Resource::namespaces(), &object), State::Present(_)));

@@ -2,6 +2,7 @@
 
 mod api;
 mod five_failures;
+mod kubefleet;
 mod operations;
 mod outages;
 mod placing;
