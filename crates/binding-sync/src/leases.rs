@@ -26,6 +26,7 @@ pub struct Shared {
     pub contents: Contents,
     pub reporter: Arc<Reporter>,
     pub stale_status: Duration,
+    pub renew_token_seconds: i64,
 }
 
 struct Lease {
@@ -113,6 +114,6 @@ async fn serve(shared: Arc<Shared>, cluster: ClusterName, fence: i64, permit: Pe
         feed.bindings(&shared.scheduler, &credentials),
         feed.recall(&shared.aggregator),
         Agent::new(shared.contents.clone(), permit.clone(), outbox, shared.stale_status).run(inputs),
-        renewal::keep_renewing(&cluster, &shared.api, &permit, latest),
+        renewal::keep_renewing(&cluster, &shared.api, &permit, shared.renew_token_seconds, latest),
     );
 }

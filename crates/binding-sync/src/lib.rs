@@ -14,7 +14,7 @@ mod reporter;
 mod tests;
 mod write;
 
-use std::{sync::Arc, time::Duration};
+use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
 use berth_service::Context;
 
@@ -34,6 +34,9 @@ pub struct Settings {
     /// How long a Deployment's status may disagree with its Pods before they are believed instead.
     #[arg(long, env = "BERTH_STALE_STATUS_SECONDS", default_value_t = 30)]
     pub stale_status_seconds: u32,
+    /// Renew a cluster's token at this age, if that comes before half its life.
+    #[arg(long, env = "BERTH_RENEW_TOKEN_SECONDS")]
+    pub renew_token_seconds: Option<NonZeroU32>,
 }
 
 /// Returns after a clean stop.
@@ -46,6 +49,7 @@ pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
         api: context.connect(&settings.api_url)?,
         contents: Contents::new(move |hashes| feed::fetch_contents(source.clone(), hashes)),
         reporter: Arc::default(),
+        renew_token_seconds: settings.renew_token_seconds.map_or(i64::MAX, |seconds| seconds.get().into()),
         stale_status: Duration::from_secs(settings.stale_status_seconds.into()),
     });
     tokio::select! {

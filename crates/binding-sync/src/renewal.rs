@@ -1,4 +1,4 @@
-//! Renews a cluster's ServiceAccount token at half its life.
+//! Renews a cluster's ServiceAccount token at half its life, or at a set age if that is sooner.
 
 use std::time::Duration;
 
@@ -44,8 +44,8 @@ impl Life {
         self.exp.saturating_sub(self.iat)
     }
 
-    fn until_half(&self, now: Timestamp) -> Duration {
-        let left = self.iat.saturating_add(self.seconds() / 2).saturating_sub(now.as_second());
+    fn until_due(&self, oldest_seconds: i64, now: Timestamp) -> Duration {
+        let left = self.iat.saturating_add(oldest_seconds.min(self.seconds() / 2)).saturating_sub(now.as_second());
         Duration::from_secs(left.try_into().unwrap_or_default())
     }
 }
@@ -55,6 +55,7 @@ pub async fn keep_renewing(
     cluster: &str,
     api: &Connection,
     permit: &Permit,
+    oldest_seconds: i64,
     mut latest: watch::Receiver<Option<Credentials>>,
 ) {
     let mut attempts = 0;
@@ -63,7 +64,7 @@ pub async fn keep_renewing(
             latest.borrow_and_update().clone().filter(|credentials| !credentials.service_account.is_empty());
         let mut pause = LONGEST_WAIT;
         if let Some((life, credentials)) = credentials.and_then(|it| Some((Life::of(&it.token)?, it))) {
-            pause = life.until_half(Timestamp::now()).min(LONGEST_WAIT);
+            pause = life.until_due(oldest_seconds, Timestamp::now()).min(LONGEST_WAIT);
             if pause.is_zero() {
                 pause = backoff(attempts + 2, LONGEST_WAIT);
                 attempts += 1;
@@ -122,8 +123,9 @@ mod tests {
     fn a_token_is_due_at_half_its_life_and_one_without_an_end_never() {
         let token = |claims: &str| format!("head.{}.signature", URL_SAFE_NO_PAD.encode(claims));
         let life = Life::of(&token(r#"{"iat": 1000, "exp": 3000}"#)).unwrap();
-        let left = |now| life.until_half(Timestamp::from_second(now).unwrap()).as_secs();
+        let left = |now| life.until_due(i64::MAX, Timestamp::from_second(now).unwrap()).as_secs();
         assert_eq!([left(1000), left(1999), left(2500)], [1000, 1, 0]);
+        assert_eq!(life.until_due(60, Timestamp::from_second(1010).unwrap()).as_secs(), 50);
         assert_eq!(Life::of(&token(r#"{"iat": 1000}"#)), None);
         assert_eq!(Life::of("static"), None);
     }

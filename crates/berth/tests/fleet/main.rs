@@ -6,6 +6,7 @@ mod kubefleet;
 mod operations;
 mod outages;
 mod placing;
+mod renewal;
 mod rig;
 mod rollouts;
 mod steering;

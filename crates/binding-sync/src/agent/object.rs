@@ -286,12 +286,11 @@ impl Object {
     }
 
     fn asked(&self) -> Goal {
-        let acting = || self.removals.values().filter(|leaving| !leaving.suspended);
         let orphaned = self.removals.values().any(|leaving| leaving.removal.prune == Prune::Orphan);
         let remove = |leaving: &Leaving, prune| Goal::Remove {
             api_version: leaving.removal.api_version.clone(),
             prune,
-            suspended: acting().next().is_none(),
+            suspended: self.removals.values().any(|leaving| leaving.suspended),
         };
         match (self.winner(), self.removals.values().next()) {
             (Some(want), _) if want.item().role != Role::Ensured => {

@@ -167,6 +167,8 @@ impl Agent {
         let object = self.objects.get(&removal.key)?;
         Some(match (&object.goal, &object.verdict) {
             (Goal::Hold { .. }, _) => Progress::Done,
+            // The suspended binding that holds it back will remove it.
+            (Goal::Remove { suspended: true, .. }, _) if !binding.bound.suspended => Progress::Done,
             (Goal::Ensure { .. }, _) if object.live().is_some() => {
                 Progress::Spared("other workloads are still placed in it".into())
             }

@@ -4,6 +4,7 @@ mod adoption;
 mod connection;
 mod delivery;
 mod drift;
+mod interposed;
 mod member;
 mod modes;
 mod removal;

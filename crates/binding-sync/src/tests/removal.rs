@@ -22,6 +22,8 @@ async fn a_shared_object_leaves_with_its_last_wanter_even_a_suspended_one() {
 
     let paused = rig.bind(Bound { suspended: true, ..leaving(&[&settings, &b], Prune::Delete) }).await;
     assert_eq!(paused.removals.len(), 2);
+    assert_eq!(rig.remove(&[&settings, &a], Prune::Delete).await.removals, []);
+    assert!(!member.get(&settings).await.is_null());
     assert_eq!(rig.remove(&[&settings, &b], Prune::Delete).await.removals, []);
     assert!(member.get(&b).await.is_null() && member.get(&settings).await.is_null());
     assert!(!member.get(&namespace("last")).await.is_null());

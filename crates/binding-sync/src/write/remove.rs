@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Failure, Outcome, Writer};
 use crate::{
-    cluster::{Discovery, Listing, Resource, discover},
+    cluster::{ApiError, Discovery, Listing, Resource, discover},
     copy::{
         Live, list,
         marks::{self, Marks},
@@ -96,7 +96,9 @@ impl Writer {
         matters: impl Fn(&ObjectKey, &Value) -> bool,
     ) -> Result<Option<ObjectKey>, Failure> {
         let mut listing = Listing::<Value>::new(&self.api, &resource.collection(namespace)).metadata_only();
-        while let Some(page) = listing.page().await.map_err(|error| unchecked(&resource.plural, error))? {
+        let failure =
+            |error: ApiError| error.throttle().map_or_else(|| unchecked(&resource.plural, &error), Failure::Throttled);
+        while let Some(page) = listing.page().await.map_err(failure)? {
             let staying = page.iter().filter(|object| object["metadata"]["deletionTimestamp"].is_null());
             let mut keyed = staying.map(|object| (resource.key(object), object));
             if let Some((key, _)) = keyed.find(|(key, object)| matters(key, object)) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use berth_model::{Binding, ClusterName, Removal, Role, Tenure};
+use berth_model::{Binding, ClusterName, Item, Removal, Role, Tenure, rules::DriftMode};
 use jiff::Timestamp;
 
 use super::{
@@ -52,7 +52,8 @@ fn one(view: &View<'_>, cluster: &str, holding: Option<Holding>) -> Option<Bindi
     let rendering = holding.map(|holding| holding.rendering);
     let mut removals = if removals_are_done(cluster, old, &view.observed) { Vec::new() } else { old.removals.clone() };
     if rendering != old.rendering {
-        let leaving = workload.items(old.rendering).iter().rev().filter(|item| item.role != Role::Ensured);
+        let was_written = |item: &&Item| item.role != Role::Ensured && item.policy.drift != DriftMode::Observe;
+        let leaving = workload.items(old.rendering).iter().rev().filter(was_written);
         removals.extend(leaving.map(|item| Removal {
             key: item.key.clone(),
             api_version: item.api_version.clone(),
