@@ -13,7 +13,7 @@ use crate::{
     World,
     clock::Clock,
     failover::{self, Constraints},
-    place::{Outcome, Pool, Request, place},
+    place::{Outcome, Pool, Request, apportion, place},
     quota::{self, Use},
     world::{Entry, Scope, selectors, speaks_for_newcomers},
 };
@@ -271,15 +271,27 @@ impl Deciding<'_> {
         quota::check(self.world, id, &Use::of(Load::of_copies(id, self.summary.pod.as_ref(), self.loads, counts)))
     }
 
-    /// The shares that stand when nothing fits. A copied count follows the object as far as quotas allow.
+    /// The shares that stand when nothing fits. A copied count follows the object as far as quotas allow, and
+    /// any count follows it down.
     fn keep(&self, workload: &Workload, held: &[Share], outcome: &mut Outcome, decided: &mut Decided) -> Vec<Share> {
         let follow = |share: &Share| Share { cluster: share.cluster.clone(), replicas: self.summary.replicas };
         let copied = !workload.memory.divided && !self.divided;
-        let wanted = if copied { held.iter().map(follow).collect() } else { held.to_vec() };
+        let wanted = if copied { held.iter().map(follow).collect() } else { self.shrink(held, workload.memory.divided) };
         let Err(failure) = self.within_quota(&wanted) else { return wanted };
         outcome.failure = Some(failure);
         decided.over_quota = !self.has_same_pods(workload) && self.within_quota(held).is_err();
         held.to_vec()
+    }
+
+    /// The same clusters, with no more replicas than the object asks for.
+    fn shrink(&self, held: &[Share], are_divided: bool) -> Vec<Share> {
+        let Some(total) = self.summary.replicas else { return held.to_vec() };
+        let mut counts: Vec<_> = held.iter().map(|share| share.replicas.unwrap_or(0)).collect();
+        if are_divided && counts.iter().map(|count| u64::from(*count)).sum::<u64>() > total.into() {
+            counts = apportion(total, &counts, &self.object.uid);
+        }
+        let share = |(share, count): (&Share, u32)| Share { replicas: Some(count.min(total)), ..share.clone() };
+        held.iter().zip(counts).map(share).collect()
     }
 
     /// State passes only to a single new copy that starts after the old one has stopped.

@@ -192,6 +192,10 @@ impl<'a> Step<'a, '_> {
             let floor = target.and_then(|target| target.replicas).unwrap_or(0);
             holding.replicas = holding.replicas.map(|replicas| replicas.min(floor.saturating_add(kept)));
         }
+        // Scaling down is how a workload is stopped, so it does not wait for the move.
+        if let Some(total) = self.workload.subject.replicas {
+            holding.replicas = holding.replicas.map(|replicas| replicas.min(total));
+        }
         if let Some(rendering) = target.and_then(|target| target.rendering).filter(|new| self.fits_any_count(*new)) {
             (holding.rendering, holding.number) = (rendering, self.workload.history.current);
         }

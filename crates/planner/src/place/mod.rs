@@ -118,6 +118,13 @@ pub fn place(fleet: &Fleet, request: &Request<'_>) -> Outcome {
     }
 }
 
+/// Divides a total in proportion to `weights`, or evenly if all are zero.
+pub(crate) fn apportion(total: u32, weights: &[u32], uid: &str) -> Vec<u32> {
+    let idle = weights.iter().all(|weight| *weight == 0);
+    let weights: Vec<_> = weights.iter().map(|weight| u64::from(*weight).max(idle.into())).collect();
+    webster::apportion(total, &weights, webster::Ties::of(uid))
+}
+
 /// Turns the result of trying the groups into an [`Outcome`]. A group is known by its turn.
 struct Report<'a> {
     view: View<'a>,

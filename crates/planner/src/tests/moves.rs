@@ -142,3 +142,25 @@ fn a_move_whose_destination_leaves_the_fleet_is_called_off() {
     assert_eq!(sim.restart(0).available(), 2);
     assert_eq!(Vec::from_iter(sim.web().decision.targets.keys()), ["a"]);
 }
+
+#[test]
+fn scaling_down_does_not_wait_for_a_fit() {
+    let mut sim = on(&["a", "b"], 6, weights(&[]));
+    sim.apply(placement("p", &["mistyped"], weights(&[])));
+    assert_eq!(sim.apply(deployment("web", 9)).spread(), "a:3 b:3");
+    assert_eq!(sim.apply(deployment("web", 4)).restart(0).spread(), "a:2 b:2");
+    assert_eq!(sim.apply(deployment("web", 0)).spread(), "a:0 b:0");
+
+    let mut sim = on(&["a", "b"], 6, json!({}));
+    assert_eq!(sim.put(placement("p", &["mistyped"], weights(&[]))).apply(deployment("web", 2)).spread(), "a:2 b:2");
+}
+
+#[test]
+fn scaling_down_does_not_wait_for_a_stalled_move() {
+    for spec in [weights(&[]), json!({})] {
+        let mut sim = on(&["a"], 10, spec.clone());
+        assert_eq!(sim.set_stalled("b", true).apply(placement("p", &["b"], spec)).spread(), "a:10 b:10");
+        assert_eq!(sim.apply(deployment("web", 2)).restart(0).spread(), "a:2 b:2");
+        assert_eq!(sim.available(), 2);
+    }
+}
