@@ -130,7 +130,7 @@ impl Deciding<'_> {
         let trusted = self.spec.eligibility == Eligibility::AtScheduling && workload.memory.rules == self.rules;
         let forced = constraints.failback || !constraints.requests.is_empty();
         let unchanged = !forced && inputs == workload.memory.placed;
-        let settled = !forced && workload.decision.failure.is_none();
+        let settled = !forced && !constraints.ailing && workload.decision.failure.is_none();
         if settled && unchanged && self.scope.is_some() {
             return Decided::default();
         }
@@ -260,6 +260,13 @@ impl Deciding<'_> {
         }
         let outcome = attempt(limits.rebalance, &limits.barred);
         let outcome = limits.keep_capacity(self.spec, held, outcome, |barred| attempt(limits.rebalance, barred));
+        let is_new = |share: &Share| !workload.decision.targets.contains_key(&share.cluster);
+        let only_shrinks = !self.divided && outcome.shares.as_ref().is_some_and(|shares| !shares.iter().any(is_new));
+        if only_shrinks && !limits.blameless.is_empty() {
+            let barred = &limits.barred - &limits.blameless;
+            let outcome = attempt(limits.rebalance, &barred);
+            return limits.keep_capacity(self.spec, held, outcome, |also| attempt(limits.rebalance, &(also & &barred)));
+        }
         if fits(&outcome) || limits.recovering.is_empty() {
             return outcome;
         }

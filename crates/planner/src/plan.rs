@@ -183,12 +183,7 @@ impl Planning<'_> {
         self.note_finished();
         let gathered = inputs::of_object(world, object, summary, &mut self.workload);
         self.workload.subject.protected = gathered.is_protected();
-        let decided = decide::decide(world, object, (summary, &[]), &mut self.workload, &mut self.clock);
-        self.took_room = decided.took_room;
-        if !decided.over_quota {
-            self.revise(object, &gathered)?;
-        }
-        Ok(())
+        self.deliver(object, (summary, &[]), &gathered).map(drop)
     }
 
     /// Blocks the workload if its placement waits for an override.

@@ -37,6 +37,11 @@ pub(crate) struct Constraints {
     pub recovering: BTreeSet<ClusterName>,
     /// Those of `barred` that hold a copy, and are barred only by a drain.
     draining: Vec<ClusterName>,
+    /// Those of `barred` whose copy is unhealthy while no other shows that its revision can work. They are left only
+    /// for a new cluster, or a bad release would take away one serving copy after another.
+    pub blameless: BTreeSet<ClusterName>,
+    /// Some copy is held although it has stayed unhealthy, so the health of the others bears on the decision.
+    pub ailing: bool,
     /// A quiet period has just ended.
     pub failback: bool,
     /// A request to rebalance is open.
@@ -75,7 +80,17 @@ pub(crate) fn assess(
     review.drains();
     review.returns(&troubled);
     review.caps();
+    review.blame();
     review.constraints
+}
+
+/// A new revision may work where the last one did not, unless the placement sets its own quiet period.
+pub(crate) fn forgive(workload: &mut Workload) {
+    let Workload { claim, decision, memory, .. } = workload;
+    if claim.spec.failover.failback_seconds.is_none() {
+        let is_held = |name: &ClusterName| decision.targets.contains_key(name);
+        memory.evictions.retain(|name, eviction| eviction.cause != EvictionCause::Unhealthy || is_held(name));
+    }
 }
 
 struct Review<'a> {
@@ -214,6 +229,22 @@ impl<'a> Review<'a> {
             }
         }
         self.constraints.barred = due;
+    }
+
+    /// Finds the unhealthy copies whose clusters may not be at fault.
+    fn blame(&mut self) {
+        let Workload { memory, decision, bindings, .. } = &*self.workload;
+        let evicted = memory.evictions.iter().filter(|(_, eviction)| eviction.cause == EvictionCause::Unhealthy);
+        let ailing: Vec<_> = evicted.map(|(name, _)| name.clone()).filter(|name| self.holds(name)).collect();
+        let Some(first) = ailing.first() else { return };
+        let notice = format!("not moved off {first}: no other cluster can take its place");
+        let observed = |name: &ClusterName| Some((self.health(name)?.healthy, bindings.get(name)?.number));
+        let staying = decision.targets.keys().filter(|name| !memory.evictions.contains_key(*name));
+        let others: BTreeSet<_> = staying.filter_map(observed).collect();
+        let works_elsewhere = |name: &ClusterName| observed(name).is_some_and(|(_, at)| others.contains(&(true, at)));
+        let blameless = ailing.into_iter().filter(|name| !works_elsewhere(name)).collect();
+        (self.constraints.blameless, self.constraints.ailing) = (blameless, true);
+        self.say(notice);
     }
 
     /// Without a fresh observation, the last judgement stands.

@@ -2,15 +2,23 @@
 
 use std::{borrow::Cow, collections::HashMap};
 
-use berth_model::{Content, ContentHash, Inputs, Role};
+use berth_kinds::Summary;
+use berth_model::{Content, ContentHash, Inputs, Load, Role};
 
 use super::Planning;
 use crate::{
-    Contents, Missing, gate, history,
+    Contents, Missing, decide, failover, gate, history,
     inputs::Gathered,
     render::{self, Source},
     world::Entry,
 };
+
+pub(super) enum Delivery {
+    /// With the inputs of the pinned revision, if one is pinned.
+    Rendered(Option<Inputs>),
+    /// The old content stays.
+    OverQuota,
+}
 
 /// The stored contents, and those that may not be stored yet.
 struct Overlay<'a>(HashMap<ContentHash, &'a Content>, &'a dyn Contents);
@@ -22,8 +30,27 @@ impl Contents for Overlay<'_> {
 }
 
 impl Planning<'_> {
+    /// Decides where the inputs of now go, and renders them.
+    pub(super) fn deliver(
+        &mut self,
+        subject: &Entry,
+        pods: (&Summary, &[Load]),
+        gathered: &Gathered<'_>,
+    ) -> Result<Delivery, Missing> {
+        let (world, workload) = (self.observed.world, &mut self.workload);
+        if !workload.memory.evictions.is_empty() && history::digest(&gathered.inputs) != workload.history.digest {
+            failover::forgive(workload);
+        }
+        let decided = decide::decide(world, subject, pods, workload, &mut self.clock);
+        self.took_room = decided.took_room;
+        if decided.over_quota {
+            return Ok(Delivery::OverQuota);
+        }
+        self.revise(subject, gathered).map(Delivery::Rendered)
+    }
+
     /// Renders the targets from the latest revision, unless the gate pins another, whose inputs are then returned.
-    pub(super) fn revise(&mut self, subject: &Entry, gathered: &Gathered<'_>) -> Result<Option<Inputs>, Missing> {
+    fn revise(&mut self, subject: &Entry, gathered: &Gathered<'_>) -> Result<Option<Inputs>, Missing> {
         let (world, workload) = (self.observed.world, &mut self.workload);
         history::record(world, subject, gathered, workload, (self.contents, &mut self.recorded), self.clock.now)?;
         let (previous, latest) = (workload.history.current, history::latest(workload));

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use berth_kinds::Summary;
 use berth_model::{Claim, ObjectKey, Role, Workload, rules::PlacementSpec};
 
-use super::Planning;
+use super::{Planning, revise::Delivery};
 use crate::{
     Missing,
     claim::{self, Standing},
-    decide, render, set,
+    render, set,
     world::Entry,
 };
 
@@ -34,12 +34,10 @@ impl Planning<'_> {
         }
         self.workload.subject.protected = set.gathered.is_protected() || placement.is_protected();
         let summary = Summary { has_volumes: set.has_volumes, ..Summary::default() };
-        if decide::decide(world, placement, (&summary, &set.loads), &mut self.workload, &mut self.clock).over_quota {
-            render::forget_deleted(world, &mut self.workload);
-            return Ok(());
+        match self.deliver(placement, (&summary, &set.loads), &set.gathered)? {
+            Delivery::Rendered(pinned) => set.enrol(&mut self.workload, pinned.as_ref()),
+            Delivery::OverQuota => render::forget_deleted(world, &mut self.workload),
         }
-        let pinned = self.revise(placement, &set.gathered)?;
-        set.enrol(&mut self.workload, pinned.as_ref());
         Ok(())
     }
 

@@ -152,3 +152,29 @@ fn a_workload_with_volumes_moves_only_if_asked_and_leaves_its_data() {
     assert!(sim.copy("a", &data.key()).unwrap().orphaned);
     assert_eq!(sim.delete(&data).spread_of(&data.key()), "a:1");
 }
+
+fn failing_over(mode: &str) -> Sim {
+    let mut sim = Sim::new(&["a", "b", "c"]);
+    sim.put(placement("p", &[], json!({"failover": {"unhealthySeconds": 30}, "rollout": {"mode": mode}})));
+    sim.apply(deployment("web", 2));
+    sim
+}
+
+#[test]
+fn a_bad_release_does_not_take_the_copies_away_one_by_one() {
+    for mode in ["AtOnce", "Rolling"] {
+        let mut sim = failing_over(mode);
+        sim.set_stalled("a", true).apply(deployment("web", 2).with_image("bad")).wait(10);
+        sim.set_stalled("b", true).wait(10).set_stalled("c", true);
+        assert_eq!(sim.wait(9999).restart(0).spread(), "a:2 b:2 c:2");
+        assert!(sim.notice().contains("not moved off a"));
+    }
+}
+
+#[test]
+fn a_copy_that_fails_alone_is_left_until_the_next_revision() {
+    let mut sim = failing_over("AtOnce");
+    assert_eq!(sim.set_stalled("a", true).apply(deployment("web", 3)).wait(30).spread(), "b:3 c:3");
+    assert_eq!(sim.set_stalled("a", false).apply(deployment("web", 4)).spread(), "b:4 c:4");
+    assert_eq!(sim.apply(deployment("web", 4).with_image("app:2")).restart(0).spread(), "a:4 b:4 c:4");
+}
