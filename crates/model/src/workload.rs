@@ -59,6 +59,8 @@ pub struct Subject {
     /// What each replica takes from a cluster's room.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod: Option<Arc<PodShape>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_volumes: bool,
     /// The object is gone, and the workload lasts only until its copies are.
     #[serde(skip_serializing_if = "is_default")]
     pub deleted: bool,
@@ -421,6 +423,13 @@ impl Workload {
     pub fn pods<'a>(&'a self, id: &'a WorkloadId) -> impl Iterator<Item = (&'a SmolStr, &'a PodShape, i128)> {
         let running = self.decision.targets.iter().filter(|(name, _)| !self.memory.finished.contains(*name));
         Load::of_copies(id, self.subject.pod.as_deref(), &self.subject.loads, running.map(|(_, it)| it.replicas))
+    }
+
+    /// Whether a target is one that it has to leave, or has more replicas than fit there.
+    pub fn must_yield(&self) -> bool {
+        let (memory, targets) = (&self.memory, &self.decision.targets);
+        let exceeds = |(name, cap): (_, &crate::Cap)| targets.get(name).is_some_and(|it| it.replicas > Some(cap.replicas));
+        memory.evictions.keys().any(|name| targets.contains_key(name)) || memory.caps.iter().any(exceeds)
     }
 
     /// Gives the bindings that changed in a commit the revision of that commit.

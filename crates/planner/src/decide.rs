@@ -43,7 +43,7 @@ pub(crate) fn decide(
     let pools = spec.pools.as_ref().map(|selectors| world.pools(selectors, clock));
     let cordoned = cordoned(world, &spec, &workload.decision);
     let deciding = Deciding { world, object, summary, loads, spec: &spec, divided, rules, scope, pools, cordoned };
-    workload.subject.replicas = summary.replicas;
+    (workload.subject.replicas, workload.subject.has_volumes) = (summary.replicas, summary.has_volumes);
 
     let mut decided = Decided::default();
     if workload.memory.finished.is_empty() {

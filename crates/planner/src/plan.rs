@@ -1,5 +1,6 @@
 //! Planning one workload, stage by stage.
 
+mod blocked;
 mod revise;
 mod sets;
 
@@ -9,7 +10,7 @@ use std::{
 };
 
 use berth_model::{
-    Binding, Decision, Failure, Item, Memory, Target, Verdict, Workload, WorkloadId,
+    Binding, Decision, Item, Memory, Target, Workload, WorkloadId,
     rules::{Prune, Rule, Unit},
 };
 use jiff::Timestamp;
@@ -145,11 +146,6 @@ impl Planning<'_> {
         render::forget_deleted(self.observed.world, &mut self.workload);
     }
 
-    fn block(&mut self, object: &Entry, message: String) {
-        self.freeze(object);
-        self.workload.decision.failure = Some(Failure { verdict: Verdict::Blocked, message });
-    }
-
     fn follow(&mut self, object: &Entry, is_new: bool) -> Result<(), Missing> {
         let world = self.observed.world;
         match claim::settle(world, object, &mut self.workload, is_new) {
@@ -159,8 +155,7 @@ impl Planning<'_> {
                     self.observe(object);
                 }
                 let placement = &self.workload.claim.placement;
-                self.block(object, format!("{placement} takes effect when {} is next edited", object.key));
-                return Ok(());
+                return self.block(object, format!("{placement} takes effect when {} is next edited", object.key));
             }
             standing => {
                 self.freeze(object);
@@ -170,15 +165,12 @@ impl Planning<'_> {
                 return Ok(());
             }
         }
-        if self.awaits_override(object) {
-            return Ok(());
+        if let Some(cause) = self.awaited_override(object) {
+            return self.block(object, cause);
         }
         let summary = match world.summary(object, self.contents)? {
             Ok(summary) => summary,
-            Err(cause) => {
-                self.block(object, format!("{} cannot be read: {cause}", object.key));
-                return Ok(());
-            }
+            Err(cause) => return self.block(object, format!("{} cannot be read: {cause}", object.key)),
         };
         self.note_finished();
         let gathered = inputs::of_object(world, object, summary, &mut self.workload);
@@ -186,11 +178,11 @@ impl Planning<'_> {
         self.deliver(object, (summary, &[]), &gathered).map(drop)
     }
 
-    /// Blocks the workload if its placement waits for an override.
-    fn awaits_override(&mut self, object: &Entry) -> bool {
+    /// Says which override its placement waits for.
+    fn awaited_override(&self, object: &Entry) -> Option<String> {
         let mut names = self.workload.claim.spec.wait_for_overrides.iter();
-        let awaited = names.find(|name| !self.observed.world.has_override(&object.key.namespace, name)).cloned();
-        awaited.map(|name| self.block(object, format!("waiting for the override {name}"))).is_some()
+        let awaited = names.find(|name| !self.observed.world.has_override(&object.key.namespace, name));
+        awaited.map(|name| format!("waiting for the override {name}"))
     }
 
     fn note_finished(&mut self) {

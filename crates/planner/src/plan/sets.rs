@@ -24,13 +24,10 @@ impl Planning<'_> {
         self.observe(placement);
         let set = match set::gather(world, placement, &mut self.workload, self.contents)? {
             Ok(set) => set,
-            Err(cause) => {
-                self.block(placement, cause);
-                return Ok(());
-            }
+            Err(cause) => return self.block(placement, cause),
         };
-        if self.awaits_override(placement) {
-            return Ok(());
+        if let Some(cause) = self.awaited_override(placement) {
+            return self.block(placement, cause);
         }
         self.workload.subject.protected = set.gathered.is_protected() || placement.is_protected();
         let summary = Summary { has_volumes: set.has_volumes, ..Summary::default() };

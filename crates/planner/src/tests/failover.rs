@@ -178,3 +178,27 @@ fn a_copy_that_fails_alone_is_left_until_the_next_revision() {
     assert_eq!(sim.set_stalled("a", false).apply(deployment("web", 4)).spread(), "b:4 c:4");
     assert_eq!(sim.apply(deployment("web", 4).with_image("app:2")).restart(0).spread(), "a:4 b:4 c:4");
 }
+
+#[test]
+fn a_workload_that_awaits_an_override_fails_over_with_the_content_it_has() {
+    let edits = json!([{"labels": {"op": "add", "values": {"mirrored": "yes"}}}]);
+    let mirror = rule("Override", "mirror", json!({"rules": [{"edits": edits}]}));
+    let mut sim = primary(json!({}));
+    sim.put(mirror.clone()).apply(placement("p", &["a", "b"], json!({"pick": {"max": 1}, "waitForOverrides": ["mirror"]})));
+    sim.delete(&mirror).apply(deployment("web", 5).with_image("app:2"));
+    assert_eq!(sim.set_tainted("b", true).set_tainted("a", true).settle().restart(0).spread(), "a:2");
+    assert_eq!(sim.set_tainted("b", false).settle().restart(1).spread(), "b:2");
+    assert_eq!((sim.image("b"), sim.verdict()), (json!("app:1"), Some(Verdict::Blocked)));
+    assert_eq!(sim.field("b", &web(), "/metadata/labels/mirrored"), "yes");
+}
+
+#[test]
+fn a_workload_under_a_dormant_placement_fails_over_unless_it_has_volumes() {
+    let mounting = deployment("web", 2).mounting(json!({"persistentVolumeClaim": {"claimName": "data"}}));
+    for (object, expected) in [(deployment("web", 2), "b:2"), (mounting, "a:2")] {
+        let lazy = placement("p", &["c"], json!({"activation": "OnObjectChange"}));
+        let mut sim = primary(json!({}));
+        assert_eq!(sim.apply(object).delete(&lazy).apply(lazy).spread(), "a:2");
+        assert_eq!(sim.set_tainted("a", true).settle().restart(0).spread(), expected);
+    }
+}

@@ -48,6 +48,9 @@ impl Stored {
             topics.extend(speaks_for_newcomers(&self.workload).then_some(Topic::Membership));
             topics.extend((!claim.spec.tolerations.is_empty()).then_some(Topic::Blackout));
             match decision.failure.as_ref().map(|failure| failure.verdict) {
+                Some(Verdict::Blocked | Verdict::QuotaExceeded) if self.workload.must_yield() => {
+                    topics.extend(namespaces.map(Topic::Quota).chain([Topic::AnyCluster, Topic::FreedRoom]));
+                }
                 Some(Verdict::NoClusterFit) => topics.push(Topic::AnyCluster),
                 Some(Verdict::Unschedulable) => topics.extend([Topic::AnyCluster, Topic::FreedRoom]),
                 Some(Verdict::QuotaExceeded) => topics.extend(namespaces.map(Topic::Quota)),
@@ -59,7 +62,8 @@ impl Stored {
 }
 
 fn is_active(workload: &Workload) -> bool {
-    !(workload.subject.deleted || workload.claim.released || workload.claim.dormant)
+    let has_yet_to_start = workload.claim.dormant && workload.decision.targets.is_empty();
+    !(workload.subject.deleted || workload.claim.released || has_yet_to_start)
 }
 
 /// Whether its reasons would misjudge a cluster that joins outside its scope.
