@@ -25,6 +25,8 @@ pub struct Summary {
     pub replicas_path: Option<SmolStr>,
     /// The hash of the manifest as it is delivered, without that count.
     pub uncounted: Option<ContentHash>,
+    /// It has counts that are divided with the replicas and cannot change afterwards: a Job's completions.
+    pub splits_once: bool,
     pub pod: Option<PodShape>,
     /// The labels of its pods.
     pub pod_labels: Option<Labels>,
@@ -86,6 +88,7 @@ impl Kind {
             });
         }
         match self.class {
+            Class::Job => summary.splits_once = spec["completions"].is_u64(),
             Class::Ingress => named.extend(spec["tls"].items().iter().map(|tls| (SECRET, tls["secretName"].text()))),
             Class::Service => {
                 let match_labels = spec["selector"].labels();

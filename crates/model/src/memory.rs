@@ -36,6 +36,8 @@ pub struct Memory {
     #[serde(skip_serializing_if = "is_default")]
     pub finished: BTreeSet<ClusterName>,
     #[serde(skip_serializing_if = "is_default")]
+    pub split: Option<Split>,
+    #[serde(skip_serializing_if = "is_default")]
     pub evictions: BTreeMap<ClusterName, Eviction>,
     /// When each `NoExecute` taint without a `timeAdded` was first seen, by cluster and key.
     #[serde(skip_serializing_if = "is_default")]
@@ -51,6 +53,15 @@ pub struct Memory {
     pub moves: Moves,
     #[serde(skip_serializing_if = "is_default")]
     pub gate: GateMemory,
+}
+
+/// How a run's work was divided, which no copy can be told again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Split {
+    /// The hash of the cluster rules and total that it followed.
+    pub rules: ContentHash,
+    /// Each part's weight, and the cluster that has it now.
+    pub parts: Vec<(ClusterName, u32)>,
 }
 
 /// What the gate needs for as long as the workload has copies, even once it is deleted.

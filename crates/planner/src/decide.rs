@@ -15,6 +15,7 @@ use crate::{
     failover::{self, Constraints},
     place::{Outcome, Pool, Request, apportion, place},
     quota::{self, Use},
+    split,
     world::{Entry, Scope, selectors, speaks_for_newcomers},
 };
 
@@ -48,6 +49,7 @@ pub(crate) fn decide(
     let mut decided = Decided::default();
     if workload.memory.finished.is_empty() {
         decided = deciding.run(workload, clock);
+        workload.decision.notice = workload.decision.notice.take().or_else(|| split::notice(workload, rules));
     } else {
         deciding.rest(workload);
     }
@@ -163,6 +165,10 @@ impl Deciding<'_> {
                 chosen
             }
             None => self.keep(workload, &held, &mut outcome, &mut decided),
+        };
+        let chosen = match self.summary.splits_once {
+            true => split::settle(workload, chosen, &constraints.barred, workload.memory.rules),
+            false => chosen,
         };
         // Reasons such as a lack of room drift with every other workload, and are no cause for a write.
         if !unchanged || chosen != held || outcome.failure != workload.decision.failure {

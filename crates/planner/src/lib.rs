@@ -13,6 +13,7 @@ mod plan;
 mod quota;
 mod render;
 mod set;
+mod split;
 #[cfg(test)]
 mod tests;
 mod world;

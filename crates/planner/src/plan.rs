@@ -104,6 +104,9 @@ impl Planning<'_> {
         let Workload { subject, memory, .. } = &mut self.workload;
         if subject.uid != object.uid {
             memory.finished.clear();
+            if memory.split.take().is_some() {
+                (memory.rules, memory.placed) = Default::default();
+            }
         }
         subject.uid = object.uid.clone();
         (subject.generation, subject.manifest, subject.deleted) = (object.generation, object.manifest, false);

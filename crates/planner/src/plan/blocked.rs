@@ -45,6 +45,7 @@ impl Planning<'_> {
         inputs.objects.retain(|input| input.item.role == Role::Ensured || world.exists(&input.item.key));
         let summary = Summary {
             replicas: subject.replicas,
+            splits_once: workload.memory.split.is_some(),
             pod: subject.pod.as_deref().cloned(),
             has_volumes: subject.has_volumes,
             ..Summary::default()

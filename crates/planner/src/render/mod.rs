@@ -61,10 +61,13 @@ pub(crate) fn render(
     let parts: Vec<_> = inputs.objects.iter().map(|input| Part::new(world, inputs, input, workload)).collect();
     let divides = parts.iter().any(|part| part.is_divided);
     let counted = inputs.objects.iter().find(|input| input.item.replicas_path.is_some());
-    let shares: Vec<_> = decision.targets.values().map(|target| target.replicas.unwrap_or(0)).collect();
+    let (holders, shares): (Vec<_>, Vec<_>) = match &memory.split {
+        Some(split) => split.parts.iter().map(|(name, weight)| (name, *weight)).unzip(),
+        None => decision.targets.iter().map(|(name, target)| (name, target.replicas.unwrap_or(0))).unzip(),
+    };
     let mut groups: BTreeMap<Traits, Group<'_>> = BTreeMap::new();
-    for (index, (name, target)) in decision.targets.iter().enumerate() {
-        let Some(member) = world.clusters.fleet.member(name) else { continue };
+    for (index, name) in holders.into_iter().enumerate() {
+        let Some((member, target)) = world.clusters.fleet.member(name).zip(decision.targets.get(name)) else { continue };
         let portion = divides.then_some(Portion { shares: &shares, index });
         let destination = Destination { member, replicas: target.replicas, portion, carried: memory.carried.get(name) };
         let group = groups.entry(Traits::of(&destination, &specs, counted));

@@ -6,6 +6,7 @@ mod deciding;
 mod failover;
 mod gate;
 mod histories;
+mod jobs;
 mod manifests;
 mod moves;
 mod picking;
