@@ -368,6 +368,9 @@ pub struct Item {
     /// It is labelled as protected, so its removal always waits for a person.
     #[serde(skip_serializing_if = "is_default")]
     pub protected: bool,
+    /// How overrides changed its pods: so many more of each shape, or if negative fewer.
+    #[serde(skip_serializing_if = "is_default")]
+    pub extra_pods: Vec<(Arc<PodShape>, i64)>,
 }
 
 /// How a copy is kept, as its placement says.
@@ -422,7 +425,22 @@ impl Workload {
     /// The pods that count toward quotas, as [`Load::of_copies`] gives them. Finished runs have none.
     pub fn pods<'a>(&'a self, id: &'a WorkloadId) -> impl Iterator<Item = (&'a SmolStr, &'a PodShape, i128)> {
         let running = self.decision.targets.iter().filter(|(name, _)| !self.memory.finished.contains(*name));
-        Load::of_copies(id, self.subject.pod.as_deref(), &self.subject.loads, running.map(|(_, it)| it.replicas))
+        let counts = running.clone().map(|(_, it)| it.replicas);
+        let extra = self.extra_pods(running.map(|(_, target)| target));
+        Load::of_copies(id, self.subject.pod.as_deref(), &self.subject.loads, counts).chain(extra)
+    }
+
+    /// What overrides add to the pods of these targets.
+    pub fn extra_pods<'a>(
+        &'a self,
+        targets: impl Iterator<Item = &'a Target>,
+    ) -> impl Iterator<Item = (&'a SmolStr, &'a PodShape, i128)> {
+        let mut copies = BTreeMap::<_, i128>::new();
+        targets.for_each(|target| *copies.entry(target.rendering).or_default() += 1);
+        let items = copies.into_iter().flat_map(|(hash, copies)| self.items(hash).iter().map(move |it| (it, copies)));
+        items.flat_map(|(item, copies)| {
+            item.extra_pods.iter().map(move |(pod, more)| (&item.key.namespace, &**pod, copies * i128::from(*more)))
+        })
     }
 
     /// Whether a target is one that it has to leave, or has more replicas than fit there.

@@ -252,7 +252,7 @@ impl Deciding<'_> {
                 apart: peers[1].as_ref(),
             };
             let mut outcome = place(&self.world.clusters.fleet, &request);
-            if let Some(Err(failure)) = outcome.shares.as_ref().map(|shares| self.within_quota(shares)) {
+            if let Some(Err(failure)) = outcome.shares.as_ref().map(|shares| self.within_quota(workload, shares)) {
                 (outcome.shares, outcome.failure) = (None, Some(failure));
                 let Reasons { groups, otherwise } = &mut outcome.reasons;
                 let reasons = groups.iter_mut().map(|group| &mut group.reason).chain(otherwise);
@@ -279,9 +279,15 @@ impl Deciding<'_> {
         Some(attempt(limits.rebalance, &(&limits.barred - &limits.recovering))).filter(fits).unwrap_or(outcome)
     }
 
-    fn within_quota(&self, shares: &[Share]) -> Result<(), Failure> {
+    /// Overrides count only where a share stays as it was rendered. The rest is checked once it is rendered.
+    fn within_quota(&self, workload: &Workload, shares: &[Share]) -> Result<(), Failure> {
         let (id, counts) = (&self.object.key, shares.iter().map(|share| share.replicas));
-        quota::check(self.world, id, &Use::of(Load::of_copies(id, self.summary.pod.as_ref(), self.loads, counts)))
+        let same_pods = self.has_same_pods(workload);
+        let unchanged = shares.iter().filter_map(|share| {
+            workload.decision.targets.get(&share.cluster).filter(|held| same_pods && held.replicas == share.replicas)
+        });
+        let pods = Load::of_copies(id, self.summary.pod.as_ref(), self.loads, counts);
+        quota::check(self.world, id, &Use::of(pods.chain(workload.extra_pods(unchanged))))
     }
 
     /// The shares that stand when nothing fits. A copied count follows the object as far as quotas allow, and
@@ -290,9 +296,9 @@ impl Deciding<'_> {
         let follow = |share: &Share| Share { cluster: share.cluster.clone(), replicas: self.summary.replicas };
         let copied = !workload.memory.divided && !self.divided;
         let wanted = if copied { held.iter().map(follow).collect() } else { self.shrink(held, workload.memory.divided) };
-        let Err(failure) = self.within_quota(&wanted) else { return wanted };
+        let Err(failure) = self.within_quota(workload, &wanted) else { return wanted };
         outcome.failure = Some(failure);
-        decided.over_quota = !self.has_same_pods(workload) && self.within_quota(held).is_err();
+        decided.over_quota = !self.has_same_pods(workload) && self.within_quota(workload, held).is_err();
         held.to_vec()
     }
 

@@ -74,6 +74,7 @@ impl<'a, 'c> Gatherer<'a, 'c> {
             },
             run: if Kind::of(&key.group, &key.kind).runs_once() { entry.uid.clone() } else { SmolStr::default() },
             protected: entry.is_protected(),
+            ..Item::default()
         };
         let follows = entry.known_summary().is_some_and(|summary| summary.follows.is_some());
         inputs.objects.push_mut(Input { item, uncounted: None, follows, overrides })

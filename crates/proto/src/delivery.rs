@@ -139,8 +139,8 @@ impl TryFrom<v1::Item> for Item {
             replicas_path: item.replicas_path.map(Into::into),
             rule: item.rule.as_deref().map(hash).transpose()?,
             run: item.run.into(),
-            // Only the gate reads it.
-            protected: false,
+            // Only the planner reads the rest.
+            ..Self::default()
         })
     }
 }

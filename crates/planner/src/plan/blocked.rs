@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use berth_kinds::Summary;
-use berth_model::{ContentHash, Failure, Role, Verdict};
+use berth_model::{ContentHash, Failure, Inputs, Role, Verdict};
 
 use super::Planning;
 use crate::{
@@ -32,8 +32,8 @@ impl Planning<'_> {
         if !workload.memory.finished.is_empty() {
             return Ok(());
         }
-        let subject = workload.subject.clone();
-        let constraints = failover::assess(world, &object.key, workload, subject.has_volumes, &mut self.clock);
+        let has_volumes = workload.subject.has_volumes;
+        let constraints = failover::assess(world, &object.key, workload, has_volumes, &mut self.clock);
         let lost_a_cluster = workload.memory.placed == ContentHash::default();
         if !lost_a_cluster && constraints.requests.is_empty() && !workload.must_yield() {
             return Ok(());
@@ -43,6 +43,12 @@ impl Planning<'_> {
             return Ok(());
         };
         inputs.objects.retain(|input| input.item.role == Role::Ensured || world.exists(&input.item.key));
+        self.within_quota(|this| this.place_again(object, &inputs)).map(drop)
+    }
+
+    fn place_again(&mut self, object: &Entry, inputs: &Inputs) -> Result<(), Missing> {
+        let (world, workload) = (self.observed.world, &mut self.workload);
+        let subject = workload.subject.clone();
         let summary = Summary {
             replicas: subject.replicas,
             splits_once: workload.memory.split.is_some(),
@@ -52,7 +58,7 @@ impl Planning<'_> {
         };
         let decided = decide::decide(world, object, (&summary, &subject.loads), workload, &mut self.clock);
         self.took_room = decided.took_room;
-        let source = Source { inputs: &inputs, digest: history::digest(&inputs), previous: current };
+        let source = Source { inputs, digest: history::digest(inputs), previous: workload.history.current };
         render::render(world, source, workload, self.contents, &mut self.made)
     }
 }

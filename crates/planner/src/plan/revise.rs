@@ -3,12 +3,13 @@
 use std::{borrow::Cow, collections::HashMap};
 
 use berth_kinds::Summary;
-use berth_model::{Content, ContentHash, Inputs, Load, Role};
+use berth_model::{Content, ContentHash, Failure, Inputs, Load, Role};
 
 use super::Planning;
 use crate::{
     Contents, Missing, decide, failover, gate, history,
     inputs::Gathered,
+    quota::{self, Use},
     render::{self, Source},
     world::Entry,
 };
@@ -32,6 +33,36 @@ impl Contents for Overlay<'_> {
 impl Planning<'_> {
     /// Decides where the inputs of now go, and renders them.
     pub(super) fn deliver(
+        &mut self,
+        subject: &Entry,
+        pods: (&Summary, &[Load]),
+        gathered: &Gathered<'_>,
+    ) -> Result<Delivery, Missing> {
+        match self.within_quota(|this| this.decide_and_revise(subject, pods, gathered))? {
+            Ok(delivery) => Ok(delivery),
+            Err(failure) => self.stand_by(subject, failure).map(|()| Delivery::OverQuota),
+        }
+    }
+
+    /// Undoes the step if the pods that it renders, overrides included, exceed a quota.
+    pub(super) fn within_quota<T>(
+        &mut self,
+        step: impl FnOnce(&mut Self) -> Result<T, Missing>,
+    ) -> Result<Result<T, Failure>, Missing> {
+        let (world, id) = (self.observed.world, self.observed.id);
+        let before = world.has_quotas().then(|| self.workload.clone());
+        let done = step(self)?;
+        if let Some(before) = before
+            && let Err(failure) = quota::check(world, id, &Use::of(self.workload.pods(id)))
+        {
+            (self.workload, self.took_room) = (before, false);
+            self.recorded.clear();
+            return Ok(Err(failure));
+        }
+        Ok(Ok(done))
+    }
+
+    fn decide_and_revise(
         &mut self,
         subject: &Entry,
         pods: (&Summary, &[Load]),

@@ -1,5 +1,7 @@
 //! Rendering one object for one cluster.
 
+use std::sync::Arc;
+
 use berth_kinds::{Kind, remove_matching, remove_pointer, set_pointer};
 use berth_model::{Content, Input, Inputs, Item, Labels, Role, Workload};
 use serde_json::{Value, json};
@@ -70,9 +72,19 @@ impl<'a> Part<'a> {
         let spec = |key| specs.0.get(key).ok_or_else(|| format!("the stored copy of {key} cannot be read"));
         let candidates = self.input.overrides.iter().map(spec).collect::<Result<Vec<_>, _>>()?;
         let subject = Subject { key, kind, namespace_labels };
-        if overrides::apply(&mut manifest, subject, &candidates, destination.member)? == Overridden::Dropped {
-            return Ok(None);
-        }
+        let pods = |manifest: &Value| {
+            let summary = kind.summarize(key, manifest).map_err(|fault| format!("after its overrides, {fault}"))?;
+            Ok::<_, String>(summary.pod.zip(summary.replicas).map(|(pod, count)| (Arc::new(pod), i64::from(count))))
+        };
+        let plain = if candidates.is_empty() { None } else { pods(&manifest).ok().flatten() };
+        let extra_pods = match (overrides::apply(&mut manifest, subject, &candidates, destination.member)?, plain) {
+            (Overridden::Dropped, _) => return Ok(None),
+            (Overridden::Edited, Some((pod, count))) => match pods(&manifest)? {
+                Some(edited) if edited.0 == pod && edited.1 == count => Vec::new(),
+                edited => edited.into_iter().chain([(pod, -count)]).collect(),
+            },
+            _ => Vec::new(),
+        };
 
         // The binding carries a count that no override changed, so that unequal shares have equal content.
         let count = count.filter(|(path, count)| manifest.pointer(path) == Some(&Value::from(*count)));
@@ -87,6 +99,7 @@ impl<'a> Part<'a> {
             content: keep(made, key, manifest),
             replicas_path: count.map(|(path, _)| path.clone()),
             rule: rule.map(Content::hash),
+            extra_pods,
             ..source.clone()
         }))
     }

@@ -170,3 +170,33 @@ fn a_workload_that_seeks_a_peer_does_not_chase_one_that_avoids_it() {
     sim.put(own("api", "colocate")).apply(deployment("api", 1).labelled("tier", "front"));
     assert_eq!((sim.spread(), sim.spread_of(&deployment("api", 1).key())), ("a:1".into(), "a:1".into()));
 }
+
+#[test]
+fn a_quota_counts_what_overrides_make_of_the_pods() {
+    let cpu = "/spec/template/spec/containers/0/resources/requests/cpu";
+    let quota = |cpu| rule("Quota", "q", json!({"hard": {"cpu": cpu}}));
+    for holder in [placement("p", &[], json!({})), set(&[], json!({}))] {
+        for (path, plain, raised) in [("/spec/replicas", json!(2), json!(8)), (cpu, json!("1"), json!("4"))] {
+            let edits = json!([{"patch": [{"op": "replace", "path": path, "value": raised}]}]);
+            let rules = json!([{"clusters": [{"names": ["a"]}], "edits": edits}]);
+            let raise = rule("Override", "o", json!({"select": [{"kind": "Deployment", "name": "web"}], "rules": rules}));
+            let mut sim = Sim::new(&["a", "b"]);
+            sim.put(quota("9")).put(holder.clone()).apply(deployment("web", 2));
+            assert_eq!(sim.apply(raise.clone()).restart(0).field("a", &web(), path), plain);
+            let failures = sim.workloads.values().filter_map(|workload| workload.decision.failure.as_ref());
+            assert_eq!(Vec::from_iter(failures.map(|failure| failure.verdict)), [Verdict::QuotaExceeded]);
+            assert_eq!(sim.apply(quota("11")).field("a", &web(), path), raised);
+            assert_eq!(sim.apply(deployment("api", 1)).spread_of(&deployment("api", 1).key()), "");
+            assert_eq!(sim.delete(&raise).spread_of(&deployment("api", 1).key()), "a:1 b:1");
+        }
+    }
+}
+
+#[test]
+fn a_finished_job_uses_no_quota() {
+    let (mut sim, once) = (Sim::new(&["a"]), job("once", json!({})));
+    let pods = |sim: &Sim| sim.workloads[&once.key()].pods(&once.key()).map(|(.., count)| count).sum::<i128>();
+    assert_eq!(pods(sim.put(placement("p", &[], json!({"select": [{"kind": "Job"}]}))).apply(once.clone())), 1);
+    sim.cluster("a").finishes_runs = true;
+    assert_eq!(pods(sim.settle()), 0);
+}

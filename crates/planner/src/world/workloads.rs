@@ -80,13 +80,23 @@ fn reservations(workload: &Workload) -> BTreeMap<(&ClusterName, &Arc<PodShape>),
             *reserved.entry((name, &load.pod)).or_default() += i64::from(load.replicas);
         }
     }
-    let Some(pod) = &workload.subject.pod else { return reserved };
-    let targets = workload.decision.targets.iter().map(|(name, target)| (name, target.replicas));
-    let bindings = workload.bindings.iter().map(|(name, binding)| (name, binding.replicas));
-    for (name, replicas) in targets.chain(bindings).filter(|(name, _)| !workload.memory.finished.contains(*name)) {
-        let most = reserved.entry((name, pod)).or_default();
-        *most = i64::from(replicas.unwrap_or(0)).max(*most);
+    let is_running = |name: &ClusterName| !workload.memory.finished.contains(name);
+    if let Some(pod) = &workload.subject.pod {
+        let targets = workload.decision.targets.iter().map(|(name, target)| (name, target.replicas));
+        let bindings = workload.bindings.iter().map(|(name, binding)| (name, binding.replicas));
+        for (name, replicas) in targets.chain(bindings).filter(|(name, _)| is_running(name)) {
+            let most = reserved.entry((name, pod)).or_default();
+            *most = i64::from(replicas.unwrap_or(0)).max(*most);
+        }
     }
+    let mut extras = BTreeMap::<_, Vec<_>>::new();
+    for (name, target) in workload.decision.targets.iter().filter(|(name, _)| is_running(name)) {
+        let find = || workload.items(target.rendering).iter().flat_map(|item| &item.extra_pods).collect();
+        for (pod, more) in extras.entry(target.rendering).or_insert_with(find).iter().copied() {
+            *reserved.entry((name, pod)).or_default() += more;
+        }
+    }
+    reserved.retain(|_, replicas| *replicas > 0);
     reserved
 }
 
@@ -171,6 +181,10 @@ impl World {
         for (namespace, _) in before.iter().filter(|(name, was)| !after.get(*name).is_some_and(|is| is.covers(was))) {
             self.notify(Topic::Quota(namespace), out);
         }
+    }
+
+    pub(crate) fn has_quotas(&self) -> bool {
+        !self.quotas.is_empty()
     }
 
     pub(crate) fn used(&self, namespace: &str) -> Option<&Use> {
