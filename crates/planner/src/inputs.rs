@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use berth_kinds::{Kind, Summary};
 use berth_model::{
     ApplyPolicy, Claim, Content, ContentHash, Input, Inputs, Item, ObjectKey, Role, SmolStr, Workload,
-    rules::{Dependencies, NamespaceMode},
+    rules::{Dependencies, NamespaceMode, OverrideSpec},
 };
 
 use crate::{World, world::Entry};
@@ -45,19 +45,10 @@ impl<'a, 'c> Gatherer<'a, 'c> {
     }
 
     pub fn add(&mut self, entry: &'a Entry, role: Role) -> &mut Input {
+        let overrides = self.add_overrides(entry, |_| true);
         let (key, spec) = (&*entry.key, &self.claim.spec);
         let Gathered { inputs, entries } = &mut self.gathered;
         entries.insert(key, entry);
-        let mut overrides = Vec::new();
-        for (rule, spec) in self.world.overrides_of(entry, &self.claim.placement) {
-            entries.insert(&rule.key, rule);
-            inputs.overrides.extend(rule.body.as_ref().map(|body| ((*rule.key).clone(), body.hash())));
-            if spec.select.iter().any(|selector| selector.contents) && !key.namespace.is_empty() {
-                let labels = || self.world.namespace_labels(&key.namespace).clone();
-                inputs.namespace_labels.entry(key.namespace.clone()).or_insert_with(labels);
-            }
-            overrides.push((*rule.key).clone());
-        }
         let item = Item {
             key: key.clone(),
             api_version: entry.api_version.clone(),
@@ -78,6 +69,21 @@ impl<'a, 'c> Gatherer<'a, 'c> {
         };
         let follows = entry.known_summary().is_some_and(|summary| summary.follows.is_some());
         inputs.objects.push_mut(Input { item, uncounted: None, follows, overrides })
+    }
+
+    fn add_overrides(&mut self, entry: &Entry, counts: impl Fn(&OverrideSpec) -> bool) -> Vec<ObjectKey> {
+        let (key, Gathered { inputs, entries }) = (&entry.key, &mut self.gathered);
+        let mut overrides = Vec::new();
+        for (rule, spec) in self.world.overrides_of(entry, &self.claim.placement).into_iter().filter(|it| counts(it.1)) {
+            entries.insert(&rule.key, rule);
+            inputs.overrides.extend(rule.body.as_ref().map(|body| ((*rule.key).clone(), body.hash())));
+            if spec.select.iter().any(|selector| selector.contents) && !key.namespace.is_empty() {
+                let labels = || self.world.namespace_labels(&key.namespace).clone();
+                inputs.namespace_labels.entry(key.namespace.clone()).or_insert_with(labels);
+            }
+            overrides.push((*rule.key).clone());
+        }
+        overrides
     }
 
     /// Adds those of these that exist and are not there yet.
@@ -101,6 +107,11 @@ impl<'a, 'c> Gatherer<'a, 'c> {
             let ensured = self.namespaces().into_iter().filter_map(|name| ensured_namespace(self.world, &name));
             let ensured: Vec<_> = ensured.filter(|input| !self.has(&input.item.key)).collect();
             for mut input in ensured {
+                // An override that is meant for what is in a namespace would fail on the namespace itself.
+                let names_it = |spec: &OverrideSpec| spec.select.iter().any(|it| it.kind == "Namespace" && !it.contents);
+                if let Some(entry) = self.world.entry(&input.item.key).filter(|entry| !entry.inert) {
+                    input.overrides = self.add_overrides(entry, names_it);
+                }
                 // Observing writes nothing, not even a namespace.
                 input.item.policy.drift = spec.drift;
                 self.gathered.inputs.objects.push(input);

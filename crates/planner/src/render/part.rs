@@ -45,12 +45,12 @@ impl<'a> Part<'a> {
         made: &mut Made,
     ) -> Result<Option<Item>, String> {
         let source = &self.input.item;
-        if source.role == Role::Ensured {
-            return namespace(self.input, bodies, made).map(Some);
-        }
         let key = &source.key;
         let kind = &self.world.kinds.of(key)?;
-        let mut manifest = parse(key, &bodies[&source.content])?;
+        let mut manifest = match source.role {
+            Role::Ensured => namespace(self.input, bodies)?,
+            _ => parse(key, &bodies[&source.content])?,
+        };
         kind.prune(&mut manifest);
         let omitted = || self.inputs.omit.iter().filter(|omit| omit.kind == key.kind).map(|omit| omit.path.as_str());
         omitted().for_each(|path| remove_matching(&mut manifest, path));
@@ -106,7 +106,7 @@ impl<'a> Part<'a> {
 }
 
 /// A namespace that is only ensured takes nothing from the intent but labels and annotations.
-pub(super) fn namespace(input: &Input, bodies: &Bodies, made: &mut Made) -> Result<Item, String> {
+pub(super) fn namespace(input: &Input, bodies: &Bodies) -> Result<Value, String> {
     let key = &input.item.key;
     let mut manifest = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": key.name}});
     if let Some(hash) = input.manifest() {
@@ -118,5 +118,5 @@ pub(super) fn namespace(input: &Input, bodies: &Bodies, made: &mut Made) -> Resu
             }
         }
     }
-    Ok(Item { content: keep(made, key, manifest), ..input.item.clone() })
+    Ok(manifest)
 }
