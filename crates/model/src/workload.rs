@@ -368,6 +368,9 @@ pub struct Item {
     /// It is labelled as protected, so its removal always waits for a person.
     #[serde(skip_serializing_if = "is_default")]
     pub protected: bool,
+    /// Of a dependency: what its own placement, or another of its users, says of its removal.
+    #[serde(skip_serializing_if = "is_default")]
+    pub prune: Option<Prune>,
     /// How overrides changed its pods: so many more of each shape, or if negative fewer.
     #[serde(skip_serializing_if = "is_default")]
     pub extra_pods: Vec<(Arc<PodShape>, i64)>,

@@ -93,7 +93,13 @@ pub(crate) fn prune_of(world: &World, workload: &Workload, item: &Item) -> Prune
         && matches!(item.role, Role::Shared(_))
         && !workload.members.contains_key(key)
         && world.entry(key).is_some();
-    if spared || (deselected && spec.release.deselected == ReleaseMode::Orphan) { Prune::Orphan } else { spec.prune }
+    match item.prune {
+        _ if spared || (deselected && spec.release.deselected == ReleaseMode::Orphan) => Prune::Orphan,
+        Some(Prune::Orphan) => Prune::Orphan,
+        // While a dependency exists, a user that is left running keeps it too.
+        Some(Prune::Delete) if !world.exists(key) && !workload.claim.released => Prune::Delete,
+        _ => spec.prune,
+    }
 }
 
 /// A claim whose object is gone or no longer selected still follows its placement in what stops a deletion.

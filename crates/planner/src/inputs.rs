@@ -87,10 +87,12 @@ impl<'a, 'c> Gatherer<'a, 'c> {
     }
 
     /// Adds those of these that exist and are not there yet.
-    pub fn add_dependencies(&mut self, keys: &[ObjectKey]) {
+    pub fn add_dependencies(&mut self, user: &ObjectKey, keys: &[ObjectKey]) {
         for entry in keys.iter().filter_map(|key| self.world.entry(key)) {
             if entry.is_placeable() && !self.has(&entry.key) {
-                self.add(entry, Role::Dependency(entry.revision));
+                let (existing, prune) = self.world.terms_of(entry, user, &self.claim.spec);
+                let item = &mut self.add(entry, Role::Dependency(entry.revision)).item;
+                (item.existing, item.prune) = (entry.existing.unwrap_or(existing), prune);
             }
         }
     }
@@ -167,6 +169,6 @@ pub(crate) fn of_object<'a>(
     let mut gatherer = Gatherer::new(world, claim);
     let main = gatherer.add(object, Role::Main);
     (main.item.replicas_path, main.uncounted) = (summary.replicas_path.clone(), summary.uncounted);
-    gatherer.add_dependencies(&memory.dependencies);
+    gatherer.add_dependencies(key, &memory.dependencies);
     gatherer.finish()
 }

@@ -77,7 +77,7 @@ pub(crate) fn gather<'a>(
         return Err(Missing(missing));
     }
     dependencies.retain(|key| !gatherer.has(key));
-    gatherer.add_dependencies(&dependencies);
+    gatherer.add_dependencies(&placement.key, &dependencies);
     dependencies.extend(kept.keys().cloned());
     dependencies.extend(gatherer.namespaces().iter().map(|name| ObjectKey::of_namespace(name)));
     let gathered = gatherer.finish();

@@ -3,6 +3,7 @@
 mod claims;
 mod cluster;
 mod deciding;
+mod dependencies;
 mod failover;
 mod gate;
 mod histories;

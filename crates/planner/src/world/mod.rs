@@ -9,6 +9,7 @@ mod overrides;
 mod pools;
 mod sets;
 mod steering;
+mod users;
 mod workloads;
 
 use std::{
@@ -40,6 +41,8 @@ pub struct World {
     health: HashMap<WorkloadId, BTreeMap<ClusterName, Box<BindingHealth>>>,
     /// By namespace.
     used: HashMap<SmolStr, Use>,
+    /// How many of a dependency's users ask for each thing.
+    askers: HashMap<(ObjectKey, users::Ask), usize>,
 
     /// Objects, by the selectors that can find them. An envelope is also filed as each object in it.
     placeable: Index,

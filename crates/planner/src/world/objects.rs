@@ -71,7 +71,10 @@ impl World {
                     let topic = Topic::of_selector(key, selector, true);
                     self.placements.set(topic.slot(), key, present);
                     let selects = |object: &&Entry| selector.matches(&object.key, &object.api_version, &object.labels);
-                    affected.extend(self.entries(self.placeable.get(topic)).filter(selects).map(|o| (*o.key).clone()));
+                    for object in self.entries(self.placeable.get(topic)).filter(selects) {
+                        affected.insert((*object.key).clone());
+                        self.notify(Topic::Object(&object.key), affected);
+                    }
                 }
             }
             Some(Rule::Override(spec)) => self.file_override(key, spec, present, affected),

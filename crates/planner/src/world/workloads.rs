@@ -126,6 +126,7 @@ impl World {
         let [before, after] = [&old, &new].map(|stored| stored.as_ref().map(|stored| &*stored.workload));
         self.reserve(before, after, affected);
         self.charge(id, before, after, affected);
+        self.count_askers(before, after, affected);
         if before.map(footprint) != after.map(footprint)
             && let Some(entry) = self.entry(id)
         {
