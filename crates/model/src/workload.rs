@@ -37,6 +37,9 @@ pub struct Workload {
     /// Why the gate keeps these clusters short of the decision.
     #[serde(skip_serializing_if = "is_default")]
     pub holds: BTreeMap<ClusterName, crate::Hold>,
+    /// The data objects that it has left on each cluster, still marked. They go when the user deletes them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub parked: BTreeMap<ClusterName, Vec<Item>>,
     pub memory: Memory,
 }
 

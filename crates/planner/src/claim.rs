@@ -83,22 +83,26 @@ pub(crate) fn release(world: &World, workload: &mut Workload) -> Standing {
     if mode == ReleaseMode::Keep { Standing::Frozen } else { Standing::Ending }
 }
 
-/// What becomes of the copy of an item that leaves a cluster.
-pub(crate) fn prune_of(world: &World, workload: &Workload, item: &Item) -> Prune {
+/// What becomes of the copy of an item that leaves a cluster. `None` if it stays, and stays Berth's.
+pub(crate) fn prune_of(world: &World, workload: &Workload, item: &Item) -> Option<Prune> {
     let (key, spec) = (&item.key, &workload.claim.spec);
-    // Data goes only when the user deletes that very object.
-    let holds_data = Kind::of(&key.group, &key.kind).holds_data();
-    let spared = holds_data && (world.exists(key) || workload.history.rolled_back.is_some());
     let deselected = spec.unit == Unit::Set
         && matches!(item.role, Role::Shared(_))
         && !workload.members.contains_key(key)
         && world.entry(key).is_some();
-    match item.prune {
-        _ if spared || (deselected && spec.release.deselected == ReleaseMode::Orphan) => Prune::Orphan,
+    let prune = match item.prune {
+        _ if deselected && spec.release.deselected == ReleaseMode::Orphan => Prune::Orphan,
         Some(Prune::Orphan) => Prune::Orphan,
         // While a dependency exists, a user that is left running keeps it too.
         Some(Prune::Delete) if !world.exists(key) && !workload.claim.released => Prune::Delete,
         _ => spec.prune,
+    };
+    // Data goes only when the user deletes that very object.
+    match prune {
+        Prune::Delete if !Kind::of(&key.group, &key.kind).holds_data() => Some(prune),
+        Prune::Delete if world.exists(key) => None,
+        Prune::Delete if workload.history.rolled_back.is_some() => Some(Prune::Orphan),
+        _ => Some(prune),
     }
 }
 

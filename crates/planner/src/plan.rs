@@ -57,7 +57,7 @@ pub fn plan(world: &World, id: &WorkloadId, contents: &dyn Contents, now: Timest
             render::render_quota(world, object, quota, &mut planning.workload, contents, &mut planning.made)?;
             planning.workload.claim.released = quota.clusters.is_empty();
         }
-        Some(object) => planning.follow(object, stored.is_none())?,
+        Some(object) => planning.follow(object, stored.is_none_or(|it| it.subject.deleted && it.bindings.is_empty()))?,
     }
     Ok(planning.finish(stored, interchangeable))
 }
@@ -78,7 +78,8 @@ impl Planning<'_> {
     /// them.
     fn sweep(&mut self) {
         let is_member = |name: &str| self.observed.world.clusters.fleet.member(name).is_some();
-        let Workload { bindings, decision, memory, .. } = &mut self.workload;
+        let Workload { bindings, decision, memory, parked, .. } = &mut self.workload;
+        parked.retain(|name, _| is_member(name));
         bindings.retain(|name, binding| is_member(name) && !gate::is_spent(name, binding, &self.observed));
         let lost: Vec<_> = decision.targets.extract_if(.., |name, _| !is_member(name)).map(|(name, _)| name).collect();
         if lost.is_empty() {
@@ -210,7 +211,7 @@ impl Planning<'_> {
         }
         let over = abandoned && workload.decision.targets.is_empty();
         let draws = gate::advance(self.observed, stored, workload, interchangeable && !over, &mut self.clock);
-        if over && workload.bindings.is_empty() {
+        if over && workload.bindings.is_empty() && workload.parked.is_empty() {
             return Plan { change: Change::Forget, ..Plan::default() };
         }
 

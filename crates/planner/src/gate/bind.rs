@@ -2,13 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use berth_model::{Binding, ClusterName, Item, Removal, Role, Tenure, rules::DriftMode};
+use berth_model::{
+    Binding, ClusterName, Item, Removal, Role, Tenure,
+    rules::{DriftMode, Prune},
+};
 use jiff::Timestamp;
 
 use super::{
     Holding, Holdings, Observed, View,
     changes::Change,
     copies::{self, Renewals, State},
+    parking,
 };
 use crate::claim::prune_of;
 
@@ -28,7 +32,8 @@ pub(super) fn all(
     now: Timestamp,
 ) -> (BTreeMap<ClusterName, Binding>, Renewals) {
     let (mut bindings, mut tenures) = (BTreeMap::new(), Vec::new());
-    for name in view.workload.bindings.keys().chain(holdings.keys().copied()).collect::<BTreeSet<_>>() {
+    let known = view.workload.bindings.keys().chain(view.workload.parked.keys());
+    for name in known.chain(holdings.keys().copied()).collect::<BTreeSet<_>>() {
         let old = view.workload.bindings.get(name);
         let mut next = if view.is_paused(name) {
             old.map(|old| Binding { suspended: true, ..old.clone() })
@@ -54,18 +59,19 @@ fn one(view: &View<'_>, cluster: &str, holding: Option<Holding>) -> Option<Bindi
     if rendering != old.rendering {
         let was_written = |item: &&Item| item.role != Role::Ensured && item.policy.drift != DriftMode::Observe;
         let leaving = workload.items(old.rendering).iter().rev().filter(was_written);
-        removals.extend(leaving.map(|item| Removal {
-            key: item.key.clone(),
-            api_version: item.api_version.clone(),
-            prune: prune_of(view.observed.world, workload, item),
-        }));
+        removals.extend(leaving.filter_map(|item| Some(removal(item, prune_of(view.observed.world, workload, item)?))));
         let wanted: HashSet<_> = workload.items(rendering).iter().map(|item| &item.key).collect();
         removals.retain(|removal| !wanted.contains(&removal.key));
     }
+    removals.extend(parking::due(view, cluster, rendering));
     // A copy that is on its way out keeps its count, and so its room, until it is gone.
     let (replicas, number) = holding.map_or((old.replicas, old.number), |holding| (holding.replicas, holding.number));
     let needed = rendering.is_some() || !removals.is_empty();
     needed.then_some(Binding { revision: old.revision, number, rendering, replicas, removals, suspended: false })
+}
+
+pub(super) fn removal(item: &Item, prune: Prune) -> Removal {
+    Removal { key: item.key.clone(), api_version: item.api_version.clone(), prune }
 }
 
 /// A change that brings no new content carries the copy's standing over, until the cluster reports on it.

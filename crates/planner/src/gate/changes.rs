@@ -84,7 +84,7 @@ fn loss(observed: Observed<'_>, workload: &Workload, old: &[Item], new: &[Item])
     }
     let deleted = old.iter().filter(|item| {
         let prune = prune_of(observed.world, workload, item);
-        item.role != Role::Ensured && !after.contains(&item.key) && prune == Prune::Delete
+        item.role != Role::Ensured && !after.contains(&item.key) && prune == Some(Prune::Delete)
     });
     let losses = deleted.map(|item| match added.get_mut(&(&item.key.group, &item.key.kind)) {
         _ if item.protected || (new.is_empty() && workload.subject.protected) => Loss::Protected,

@@ -11,6 +11,7 @@ pub(crate) mod budget;
 mod changes;
 pub(crate) mod copies;
 mod moves;
+mod parking;
 mod pass;
 mod rolling;
 mod runs;
@@ -126,6 +127,7 @@ fn step(observed: Observed<'_>, workload: &mut Workload, in_turn: bool, clock: &
         *draws = true;
     }
     let moved = bindings != workload.bindings || moves != workload.memory.moves;
+    workload.parked = parking::after(observed, workload, &bindings);
     (workload.bindings, workload.holds, workload.memory.moves) = (bindings, holds, moves);
     copies::renew(&mut workload.memory.gate, tenures);
     moved

@@ -149,8 +149,8 @@ fn a_workload_with_volumes_moves_only_if_asked_and_leaves_its_data() {
     assert!(sim.notice().contains("moveVolumes"));
 
     assert_eq!(sim.apply(placement("p", &["a", "b"], json!({"failover": {"moveVolumes": true}}))).spread(), "b:2");
-    assert!(sim.copy("a", &data.key()).unwrap().orphaned);
-    assert_eq!(sim.delete(&data).spread_of(&data.key()), "a:1");
+    assert_eq!(sim.spread_of(&data.key()), "a:1 b:1");
+    assert_eq!(sim.restart(1).delete(&data).spread_of(&data.key()), "");
 }
 
 fn failing_over(mode: &str) -> Sim {

@@ -132,7 +132,34 @@ fn a_claim_outlives_the_workload_that_mounted_it() {
     let mut sim = on(&["a"], 1, json!({}));
     sim.put(claim("data"))
         .apply(deployment("web", 1).mounting(json!({"persistentVolumeClaim": {"claimName": "data"}})));
-    assert!(sim.delete(&deployment("web", 1)).copy("a", &claim("data").key()).unwrap().orphaned);
+    assert!(!sim.delete(&deployment("web", 1)).restart(0).copy("a", &claim("data").key()).unwrap().orphaned);
+    assert_eq!(sim.delete(&claim("data")).spread_of(&claim("data").key()), "");
+    assert!(sim.workloads.is_empty());
+}
+
+fn with_data(data: Value) -> (Sim, Value) {
+    let user = deployment("web", 1).mounting(json!({"persistentVolumeClaim": {"claimName": "data"}}));
+    let mut sim = on(&["a"], 1, json!({}));
+    sim.put(data).apply(user.clone());
+    (sim, user)
+}
+
+#[test]
+fn a_workload_returns_to_the_data_that_it_left() {
+    let ((mut sim, user), data) = (with_data(claim("data")), claim("data").key());
+    let uid = sim.copy("a", &data).unwrap().uid;
+    sim.apply(placement("p", &["b"], json!({}))).delete(&user).restart(0).apply(user);
+    assert!(sim.copy("a", &data).is_some_and(|copy| !copy.orphaned));
+    assert_eq!(sim.apply(placement("p", &["a"], json!({}))).spread(), "a:1");
+    assert_eq!(sim.copy("a", &data).unwrap().uid, uid);
+    assert_eq!(Vec::from_iter(sim.web().parked.keys()), ["b"]);
+}
+
+#[test]
+fn protected_data_that_was_left_behind_is_never_deleted() {
+    let data = claim("data").labelled("resourcetemplate.karmada.io/deletion-protected", "Always");
+    let (mut sim, user) = with_data(claim("data"));
+    assert!(sim.delete(&user).apply(data.clone()).delete(&data).copy("a", &data.key()).unwrap().orphaned);
 }
 
 #[test]

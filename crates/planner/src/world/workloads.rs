@@ -25,13 +25,14 @@ pub(super) struct Stored {
 impl Stored {
     /// The topics whose changes can change its plan.
     fn interests(&self) -> BTreeSet<Slot> {
-        let Workload { claim, decision, bindings, memory, .. } = &*self.workload;
+        let Workload { claim, decision, bindings, memory, parked, .. } = &*self.workload;
         let namespace = &*self.id.namespace;
         let namespace_key = ObjectKey::of_namespace(namespace);
         let objects = memory.dependencies.iter().chain([&claim.placement, &namespace_key]);
         let clusters = decision.targets.keys().chain(bindings.keys()).chain(memory.evictions.keys());
         let mut topics: Vec<_> = objects.map(Topic::Object).collect();
-        topics.extend(clusters.chain(memory.caps.keys()).map(|name| Topic::Cluster(name)));
+        topics.extend(parked.values().flatten().map(|item| Topic::Object(&item.key)));
+        topics.extend(clusters.chain(memory.caps.keys()).chain(parked.keys()).map(|name| Topic::Cluster(name)));
         if is_active(&self.workload) {
             topics.push(self.scope.map_or(Topic::AnyCluster, Topic::Scope));
             topics.extend(memory.pod_labels.iter().flat_map(Tag::all_of).map(|tag| Topic::Pods { namespace, tag }));
