@@ -22,6 +22,7 @@ struct Change {
     key: ObjectKey,
     uid: String,
     generation: i64,
+    version: u64,
     /// `None` is a deletion.
     draft: Option<Draft>,
     /// Why the draft is invalid.
@@ -42,7 +43,7 @@ impl TryFrom<v1::HubChange> for Change {
                 (Some((*object).into()), Some(plain.format("; ").to_string()))
             }
         };
-        Ok(Self { key, uid: change.uid, generation: change.generation, draft, refused })
+        Ok(Self { key, uid: change.uid, generation: change.generation, version: change.version, draft, refused })
     }
 }
 
@@ -78,7 +79,10 @@ impl Change {
                 ..valid.clone()
             },
             None => {
-                Intent { inert: refused.is_some(), refused, hub_counter: old.map_or(0, |old| old.hub_counter), ..new }
+                let unedited = old.filter(|old| (&old.uid, old.manifest) == (&new.uid, new.manifest));
+                let hub_version = unedited.map_or(self.version, |old| old.hub_version);
+                let hub_counter = old.map_or(0, |old| old.hub_counter);
+                Intent { inert: refused.is_some(), refused, hub_counter, hub_version, ..new }
             }
         }))
     }

@@ -74,7 +74,8 @@ async fn submit(session: &Session, batch: Vec<Change>) -> Result<()> {
             continue;
         };
         let (key, uid) = (Some((&change.key).into()), change.uid.to_string());
-        changes.push(v1::HubChange { key, uid, generation: change.generation, manifest });
+        let version = if let Edit::Store { version, .. } = change.edit { version } else { 0 };
+        changes.push(v1::HubChange { key, uid, generation: change.generation, manifest, version });
         sent.push(change);
     }
     if sent.is_empty() {

@@ -53,6 +53,9 @@ pub struct Intent {
     /// A hub whose counter is below this has not seen this version.
     #[serde(skip_serializing_if = "is_default")]
     pub hub_counter: i64,
+    /// The hub's resource version when the manifest last changed, which orders edits across kinds. Zero if unknown.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hub_version: u64,
     /// The hub seems older than this version, and may not replace or delete it until a person confirms.
     #[serde(skip_serializing_if = "is_default")]
     pub held: bool,

@@ -48,10 +48,12 @@ pub(crate) fn settle(world: &World, object: &Entry, workload: &mut Workload, is_
     let (placement, subject) = (winner.entry, &workload.subject);
     let edited =
         (&subject.uid, subject.generation, subject.manifest) != (&object.uid, object.generation, object.manifest);
-    // Kinds reach the intent in no common order, so an object made after an unedited placement may be stored before it.
-    let made_later = is_new && placement.generation <= 1 && object.created > placement.created;
-    let acts = winner.spec.activation == Activation::Immediate
-        || (edited && (object.revision >= placement.revision || made_later));
+    // The edit that was to activate the placement may have been planned before the placement arrived.
+    let held = &workload.claim;
+    let inherits = !held.released && held.placement != *placement.key && !winner.spec.claim.preempt;
+    let overtaken = object.revision < placement.revision && !inherits;
+    let acts =
+        winner.spec.activation == Activation::Immediate || ((edited || overtaken) && object.is_as_new_as(placement));
 
     let claim = &mut workload.claim;
     claim.dormant = !acts && (is_new || claim.dormant || claim.released || workload.subject.deleted);

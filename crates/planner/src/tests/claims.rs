@@ -143,3 +143,23 @@ fn rules_and_system_objects_are_never_placed() {
     sim.apply(rule("ClusterPlacement", "all", json!({"select": select, "clusters": [{}]})));
     assert!(sim.world.workload_ids().is_empty());
 }
+
+#[test]
+fn laziness_follows_the_hubs_order_whichever_watch_is_first() {
+    let lazy = |cluster| placement("p", &[cluster], json!({"activation": "OnObjectChange"}));
+    for reversed in [false, true] {
+        let mut sim = Sim::new(&["a", "b"]);
+        let mut edit = |mut edits: [(u64, Value); 2]| {
+            edits.rotate_left(reversed.into());
+            for (version, manifest) in edits {
+                sim.hub_version = version;
+                sim.apply(manifest);
+            }
+            sim.restart(0).spread()
+        };
+        assert_eq!(edit([(1, deployment("web", 1)), (2, lazy("a"))]), "");
+        assert_eq!(edit([(3, lazy("a")), (4, deployment("web", 2))]), "a:2");
+        assert_eq!(edit([(5, lazy("b")), (6, deployment("web", 3))]), "b:3");
+        assert_eq!(edit([(7, deployment("web", 4)), (8, lazy("a"))]), "b:4");
+    }
+}

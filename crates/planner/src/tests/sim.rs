@@ -45,6 +45,8 @@ pub struct Sim {
     pub now: Timestamp,
     /// Who makes the next edits.
     pub author: &'static str,
+    /// When the hub saw the next edits; zero for edits through the API.
+    pub hub_version: u64,
     pub workloads: BTreeMap<WorkloadId, Arc<Workload>>,
     pub operations: BTreeMap<Scope, Operations>,
     /// How many draws the brake has given.
@@ -196,6 +198,7 @@ impl Sim {
             labels: parse(&manifest["metadata"]["labels"]),
             manifest: content.hash(),
             author: self.author.into(),
+            hub_version: self.hub_version,
             ..old
         };
         self.bodies.stored.insert(content.hash(), content);

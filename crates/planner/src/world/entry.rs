@@ -23,6 +23,7 @@ pub(crate) struct Entry {
     pub created: Timestamp,
     pub author: SmolStr,
     pub revision: Revision,
+    hub_version: u64,
     pub rule: Option<Rule>,
     pub existing: Option<Existing>,
     pub require_namespace: bool,
@@ -52,6 +53,7 @@ impl Entry {
             created: intent.created,
             author: intent.author.clone(),
             revision: object.revision,
+            hub_version: intent.hub_version,
             rule: object.rule.filter(|_| !intent.inert),
             existing: object.existing,
             require_namespace: object.require_namespace,
@@ -87,6 +89,15 @@ impl Entry {
             inner: Vec::new(),
             summary: OnceLock::new(),
             ..*self
+        }
+    }
+
+    /// Whether its last edit came with or after the other's. The hub's watches have no common order, so between two
+    /// of its objects only its own versions tell.
+    pub fn is_as_new_as(&self, other: &Self) -> bool {
+        match (self.hub_version, other.hub_version) {
+            (0, _) | (_, 0) => self.revision >= other.revision,
+            (ours, theirs) => ours >= theirs,
         }
     }
 
