@@ -83,6 +83,8 @@ pub struct SetCluster<'a> {
 pub enum RescheduleOutcome {
     Pending,
     Done,
+    /// A budget or the workload's volumes forbade it, or it made no sense.
+    Declined,
     /// No placement holds the object.
     NotPlaced,
 }

@@ -73,6 +73,7 @@ impl Projection for RebalancerStatus {
             let (result, reason) = match outcome {
                 RescheduleOutcome::Pending => (None, None),
                 RescheduleOutcome::Done => (Some("Successful"), None),
+                RescheduleOutcome::Declined => (Some("Failed"), Some("Declined")),
                 RescheduleOutcome::NotPlaced => (Some("Failed"), Some("ReferencedBindingNotFound")),
             };
             projected.observed_workloads.push(ObservedWorkload { workload: workload.clone(), result, reason });

@@ -24,11 +24,8 @@ impl Ruling<'_> {
         let workloads = spec.workloads.iter().map(|named| self.view.workloads.get(&named.key())).collect_vec();
         let refusal = workloads.iter().flatten().find_map(|workload| workload.decision.refusals.get(uid));
         let outcomes = spec.workloads.iter().cloned().zip(workloads.iter().map(|workload| match workload {
-            Some(workload)
-                if workload.decision.rescheduled.contains(uid) || workload.decision.refusals.contains_key(uid) =>
-            {
-                RescheduleOutcome::Done
-            }
+            Some(workload) if workload.decision.refusals.contains_key(uid) => RescheduleOutcome::Declined,
+            Some(workload) if workload.decision.rescheduled.contains(uid) => RescheduleOutcome::Done,
             Some(workload) if !workload.claim.released && !workload.subject.deleted => RescheduleOutcome::Pending,
             _ => RescheduleOutcome::NotPlaced,
         }));
@@ -38,7 +35,12 @@ impl Ruling<'_> {
             (0, _, Some(refusal)) => Verdict::yes("Refused", &refusal.message),
             (0, 0, None) => Verdict::yes("Finished", ""),
             (0, missed, None) => Verdict::yes("Finished", format!("no placement holds {missed} of its objects")),
-            (pending, ..) => Verdict::no("Progressing", format!("{pending} of its workloads cannot be placed yet")),
+            (pending, ..) => {
+                let open = workloads.iter().flatten().filter(|workload| !workload.decision.rescheduled.contains(uid));
+                let failure = open.filter_map(|workload| workload.decision.failure.as_ref()).next();
+                let cause = failure.map(|failure| format!(": {}", failure.message)).unwrap_or_default();
+                Verdict::no("Progressing", format!("{pending} of its workloads cannot be placed yet{cause}"))
+            }
         };
         let finished = ready.holds().then(|| self.subject.since(Condition::READY, Truth::True));
         self.publish(vec![(Condition::READY, ready)], Detail::Reschedule { outcomes: &outcomes, finished, refusal })

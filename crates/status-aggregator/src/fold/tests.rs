@@ -179,3 +179,48 @@ fn a_rules_taint_stays_between_its_two_tests() {
         view.set_cluster(&"a".into(), state);
     }
 }
+
+/// The status of a rule, once `web` has been changed.
+fn status_of_rule(key_of_rule: ObjectKey, rule: Rule, change: impl FnOnce(&mut Workload)) -> Status {
+    let mut view = Web::ready().view;
+    let mut workload = (*view.workloads[&key()]).clone();
+    change(&mut workload);
+    view.set_workload(&key(), Some(Arc::new(workload)));
+    view.set_object(key_of_rule.clone(), 2, entry(2, Some(rule)));
+    view.set_planned(2);
+    super::status(&mut view, &key_of_rule, None, Timestamp::UNIX_EPOCH).unwrap()
+}
+
+#[test]
+fn a_rebalance_is_successful_only_once_it_is_carried_out() {
+    let result = |change: fn(&mut Decision)| {
+        let web = json!({"apiVersion": "apps/v1", "kind": "Deployment", "namespace": "shop", "name": "web"});
+        let rule = Rule::Reschedule(serde_json::from_value(json!({"workloads": [web]})).unwrap());
+        let request = ObjectKey::new("apps.karmada.io", "WorkloadRebalancer", "", "r");
+        let status = status_of_rule(request, rule, |workload| change(&mut workload.decision));
+        let message = status.condition(Condition::READY).unwrap().message.clone();
+        (status.folded.unwrap()["observedWorkloads"][0]["result"].clone(), message)
+    };
+    assert_eq!(result(|decision| decision.rescheduled.push("uid".into())).0, "Successful");
+    let declined = result(|decision| {
+        decision.rescheduled.push("uid".into());
+        decision.refusals.insert("uid".into(), berth_model::Refusal { valid: true, message: "it has volumes".into() });
+    });
+    assert_eq!(declined, (json!("Failed"), "it has volumes".into()));
+    let (pending, message) = result(|decision| {
+        let verdict = berth_model::Verdict::NoClusterFit;
+        decision.failure = Some(berth_model::Failure { verdict, message: "all are tainted".into() });
+    });
+    assert!(pending.is_null() && message.ends_with("all are tainted"), "{pending}: {message}");
+}
+
+#[test]
+fn a_quota_shows_no_use_by_finished_copies() {
+    let rule = Rule::Quota(serde_json::from_value(json!({"hard": {"pods": "9"}})).unwrap());
+    let quota = ObjectKey::new("policy.karmada.io", "FederatedResourceQuota", "shop", "q");
+    let status = status_of_rule(quota, rule, |workload| {
+        workload.subject.pod = Some(Arc::default());
+        workload.memory.finished.insert("a".into());
+    });
+    assert_eq!(status.folded.unwrap()["overallUsed"]["pods"], "2");
+}
