@@ -26,7 +26,7 @@ use crate::run_dir::{RunDir, create_private_dir};
 /// What runs beside a cluster's API server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// Namespace and garbage collection only, and no admission that acts on the objects it stores.
+    /// Namespaces, garbage collection and the expiry of Jobs only, and no admission that acts on the objects it stores.
     Hub,
     /// A member with namespace and garbage collection only, and no nodes.
     Bare,

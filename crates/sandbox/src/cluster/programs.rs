@@ -81,7 +81,11 @@ pub(super) async fn api_server(
 }
 
 pub(super) async fn controllers(role: Role, without: &[&str], kubeconfig: &Path, keys: &Credentials) -> Result<Launch> {
-    let usual = if role == Role::Full { "*" } else { "namespace,garbagecollector" };
+    let usual = match role {
+        Role::Full => "*",
+        Role::Hub => "namespace,garbagecollector,ttl-after-finished",
+        Role::Bare => "namespace,garbagecollector",
+    };
     // The first mention of a controller wins.
     let controllers: String = without.iter().map(|name| format!("-{name},")).chain([usual.to_owned()]).collect();
     Ok(api_client("kube-controller-manager", kubeconfig)
