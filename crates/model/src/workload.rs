@@ -368,6 +368,9 @@ pub struct Item {
     /// The object's UID in the intent, for kinds that run once. A finished copy is not made again for the same UID.
     #[serde(skip_serializing_if = "is_default")]
     pub run: SmolStr,
+    /// The object's UID in the intent. The copy of an earlier object is made anew if it refuses this one's content.
+    #[serde(skip_serializing_if = "is_default")]
+    pub uid: SmolStr,
     /// It is labelled as protected, so its removal always waits for a person.
     #[serde(skip_serializing_if = "is_default")]
     pub protected: bool,
@@ -388,6 +391,9 @@ pub struct ApplyPolicy {
     pub co_own: bool,
     /// It is healthy once it is applied.
     pub untracked: bool,
+    /// A copy that refuses an edit as immutable is made anew.
+    #[serde(skip_serializing_if = "is_default")]
+    pub recreate: bool,
 }
 
 /// Why a workload wants an object. When several want the same object on a cluster, the greatest role gives its content.

@@ -21,12 +21,12 @@ const INLINE: usize = 3;
 const NAMED: usize = 8;
 const SHIFTS: usize = 10;
 
-/// Two sets of inputs have the same digest if they differ only in the main object's replica count.
+/// Two sets of inputs have the same digest if they differ only in the main object's replica count, or in UIDs.
 pub(crate) fn digest(inputs: &Inputs) -> ContentHash {
     let Inputs { objects, overrides, namespace_labels, omit } = inputs;
     let essence = |input: &Input| {
         let role = if matches!(input.item.role, Role::Dependency(_)) { Role::Dependency(0) } else { input.item.role };
-        (Item { content: input.version(), role, ..input.item.clone() }, input.follows, input.overrides.clone())
+        (Item { content: input.version(), role, uid: SmolStr::default(), ..input.item.clone() }, input.follows, input.overrides.clone())
     };
     ContentHash::of(&(objects.iter().map(essence).collect::<Vec<_>>(), overrides, namespace_labels, omit))
 }

@@ -62,7 +62,9 @@ impl<'a, 'c> Gatherer<'a, 'c> {
                 compare: spec.compare,
                 co_own: spec.co_own,
                 untracked: spec.rollout.untracked.contains(&key.kind),
+                recreate: spec.recreate && !entry.is_protected(),
             },
+            uid: if entry.is_protected() { SmolStr::default() } else { entry.uid.clone() },
             run: if Kind::of(&key.group, &key.kind).runs_once() { entry.uid.clone() } else { SmolStr::default() },
             protected: entry.is_protected(),
             ..Item::default()

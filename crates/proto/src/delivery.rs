@@ -100,6 +100,8 @@ impl From<Item> for v1::Item {
             compare_all: item.policy.compare == Compare::All,
             co_own: item.policy.co_own,
             untracked: item.policy.untracked,
+            recreate: item.policy.recreate,
+            uid: item.uid.into(),
             run: item.run.into(),
         }
     }
@@ -132,6 +134,7 @@ impl TryFrom<v1::Item> for Item {
                 compare: if item.compare_all { Compare::All } else { Compare::Managed },
                 co_own: item.co_own,
                 untracked: item.untracked,
+                recreate: item.recreate,
             },
             key: key_of(item.key.as_ref())?,
             api_version: item.api_version.into(),
@@ -139,6 +142,7 @@ impl TryFrom<v1::Item> for Item {
             replicas_path: item.replicas_path.map(Into::into),
             rule: item.rule.as_deref().map(hash).transpose()?,
             run: item.run.into(),
+            uid: item.uid.into(),
             // Only the planner reads the rest.
             ..Self::default()
         })

@@ -144,7 +144,7 @@ impl Judge<'_> {
         if live.terminating {
             return self.terminating();
         }
-        if live.marks.is_of_another_run(&item.run) {
+        if live.marks.is_of_another(&item.run) {
             return self.replace(live, paused);
         }
         let may_adopt = !live.has_owner || item.policy.co_own;

@@ -212,7 +212,7 @@ impl Object {
 
     /// Notes that the copy has finished, if it is of this run.
     pub fn note_finished(&mut self, run: &SmolStr, live: &Live) {
-        if !run.is_empty() && live.assessment.finished && live.marks.ours() && !live.marks.is_of_another_run(run) {
+        if !run.is_empty() && live.assessment.finished && live.marks.ours() && !live.marks.is_of_another(run) {
             self.memory.finished = Some(Box::new((run.clone(), live.assessed())));
         }
     }

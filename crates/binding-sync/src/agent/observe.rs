@@ -232,7 +232,7 @@ impl Agent {
             let Assessment { available, status, .. } = object.live().map(|live| live.assessed()).unwrap_or_default();
             return Some(CopyObservation { current: true, healthy: true, available, status, ..copy });
         }
-        let live = object.live().filter(|live| live.marks.ours() && !live.marks.is_of_another_run(&item.run)).cloned();
+        let live = object.live().filter(|live| live.marks.ours() && !live.marks.is_of_another(&item.run)).cloned();
         // A copy can be seen before the binding that says which run it is.
         if let Some(live) = &live {
             object.note_finished(&item.run, live);

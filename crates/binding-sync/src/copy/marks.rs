@@ -13,8 +13,8 @@ pub const SELECTOR: &str = "berth.dev/managed=true";
 const LABEL: &str = "berth.dev/managed";
 const HASH: &str = "berth.dev/hash";
 const REVISION: &str = "berth.dev/revision";
-/// On a kind that runs once: the hash of the run that it is.
-const RUN: &str = "berth.dev/run";
+/// The hash of the UID of the object in the intent that it was last rendered from.
+const ORIGIN: &str = "berth.dev/origin";
 /// On a namespace that did not exist before Berth made it.
 const CREATED: &str = "berth.dev/created";
 
@@ -33,7 +33,7 @@ pub struct Marks {
     pub created: bool,
     /// Only one that Berth wrote counts: controllers copy annotations to what they make, and people edit them.
     pub stamp: Option<Stamp>,
-    run: Option<ContentHash>,
+    pub origin: Option<ContentHash>,
 }
 
 impl Marks {
@@ -50,13 +50,13 @@ impl Marks {
             managed: owned.is_some(),
             created: annotations[CREATED] == "true",
             stamp: stamp(),
-            run: written(RUN).and_then(|run| run.parse().ok()),
+            origin: written(ORIGIN).and_then(|origin| origin.parse().ok()),
         }
     }
 
     /// It is the copy of an earlier object of the same name.
-    pub fn is_of_another_run(self, run: &str) -> bool {
-        !run.is_empty() && self.run.is_some_and(|own| own != ContentHash::of_bytes(run.as_bytes()))
+    pub fn is_of_another(self, uid: &str) -> bool {
+        self.origin.zip(origin(uid)).is_some_and(|(own, wanted)| own != wanted)
     }
 
     /// For an object that is known by its UID to be a copy, although every field has been taken from Berth.
@@ -85,8 +85,12 @@ pub fn stamp(manifest: &mut Value, stamp: Stamp) {
     put(manifest, "annotations", REVISION, format!("{:019}", stamp.revision));
 }
 
-pub fn note_run(manifest: &mut Value, run: &str) {
-    put(manifest, "annotations", RUN, ContentHash::of_bytes(run.as_bytes()).to_string());
+pub fn origin(uid: &str) -> Option<ContentHash> {
+    (!uid.is_empty()).then(|| ContentHash::of_bytes(uid.as_bytes()))
+}
+
+pub fn note_origin(manifest: &mut Value, origin: ContentHash) {
+    put(manifest, "annotations", ORIGIN, origin.to_string());
 }
 
 pub fn note_created(manifest: &mut Value) {
@@ -96,7 +100,7 @@ pub fn note_created(manifest: &mut Value) {
 /// Drops the marks of a manifest that was exported from a cluster, which say nothing about this copy.
 pub fn clear(manifest: &mut Value) {
     for (map, name) in
-        [HASH, REVISION, RUN, CREATED].map(|name| ("annotations", name)).into_iter().chain([("labels", LABEL)])
+        [HASH, REVISION, ORIGIN, CREATED].map(|name| ("annotations", name)).into_iter().chain([("labels", LABEL)])
     {
         if let Some(Value::Object(map)) = manifest.get_mut("metadata").and_then(|metadata| metadata.get_mut(map)) {
             map.shift_remove(name);
@@ -117,7 +121,7 @@ pub fn release(live: &Value) -> Value {
     }
     json!({"metadata": {
         "labels": {LABEL: null},
-        "annotations": {HASH: null, REVISION: null, RUN: null, CREATED: null},
+        "annotations": {HASH: null, REVISION: null, ORIGIN: null, CREATED: null},
         "managedFields": managers,
     }})
 }

@@ -182,3 +182,33 @@ async fn each_create_and_update_is_one_request_and_a_restart_makes_and_reports_n
     assert_eq!((member.version(&web).await, rig.reports(&web)), (version, 1));
     assert!(manifests(2).all(|manifest| rig.reports(&manifest) == 2));
 }
+
+#[tokio::test]
+async fn a_copy_that_refuses_an_edit_is_made_anew_only_for_a_new_object_or_on_request() {
+    let member = Member::shared().await;
+    let mut rig = Rig::start(Some(&member.credentials)).await;
+    let metadata = json!({"name": "fixed", "namespace": "anew"});
+    let fixed = |value: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": true, "data": {"a": value}});
+    let claim = |mode: &str| {
+        let spec = json!({"accessModes": [mode], "resources": {"requests": {"storage": "1Gi"}}});
+        json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec})
+    };
+    let steps = [
+        (fixed("1"), "first", false, CopyState::Applied, true),
+        (fixed("2"), "first", false, CopyState::Failed, false),
+        (fixed("3"), "second", false, CopyState::Applied, true),
+        (fixed("3"), "restored", false, CopyState::Applied, false),
+        (fixed("4"), "second", true, CopyState::Applied, true),
+        (claim("ReadWriteOnce"), "first", false, CopyState::Applied, true),
+        (claim("ReadWriteMany"), "second", true, CopyState::Failed, false),
+    ];
+    for (manifest, uid, recreate, state, is_new) in steps {
+        let (before, mut bound) = (member.uid(&manifest).await, rig.bound(&[&manifest]));
+        let item = bound.items.last_mut().unwrap();
+        (item.uid, item.policy.recreate) = (uid.into(), recreate);
+        let stamp = item.stamp(None);
+        rig.bind(bound).await;
+        until!((rig.copy(&manifest).stamp, rig.copy(&manifest).state) == (stamp, state));
+        assert_eq!(member.uid(&manifest).await != before, is_new, "{manifest}");
+    }
+}

@@ -56,6 +56,17 @@ impl Desired {
         Sending { force: self.item.policy.drift != DriftMode::RepairUnforced, dry_run: false }
     }
 
+    /// Whether a copy that refuses the manifest as immutable may be deleted: the user has deleted the object that it
+    /// was made from, or has opted in. What would take data or other objects with it never may.
+    fn may_replace(&self, live: &Live, manifest: &Value) -> bool {
+        let key = &self.item.key;
+        let is_definition = key.is("apiextensions.k8s.io", "CustomResourceDefinition");
+        let has_contents = self.kind.holds_data() || key.is("", "Namespace") || is_definition;
+        let owns_claims = manifest["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
+        let is_asked = live.marks.is_of_another(&self.item.uid) || (self.item.policy.recreate && !owns_claims);
+        is_asked && !has_contents && live.marks.ours() && !live.has_owner
+    }
+
     pub(super) fn render(&self, mut manifest: Value) -> Rendered {
         let (item, live) = (&self.item, self.live.as_deref());
         if let (Some(path), Some(replicas)) = (&item.replicas_path, self.replicas) {
@@ -86,8 +97,11 @@ impl Desired {
             };
             marks::stamp(&mut manifest, stamp);
         }
-        if !item.run.is_empty() {
-            marks::note_run(&mut manifest, &item.run);
+        // A restored hub gives every object a new UID, which alone is no cause for a write.
+        let settled = live.filter(|live| live.marks.stamp.is_some_and(|own| own.hash == item.stamp(self.replicas)));
+        let origin = settled.map_or_else(|| marks::origin(&item.uid), |live| live.marks.origin);
+        if let Some(origin) = marks::origin(&item.run).or(origin) {
+            marks::note_origin(&mut manifest, origin);
         }
         Rendered { manifest, yields }
     }
@@ -117,7 +131,11 @@ impl Writer {
         if desired.suspended {
             return Ok(Outcome::Differs(live.map(|live| live.digest).unwrap_or_default()));
         }
-        self.send(manifest, live, desired.sending()).await.map(Outcome::Written)
+        let replaceable = live.filter(|live| desired.may_replace(live, &manifest));
+        match (self.send(manifest, live, desired.sending()).await, replaceable) {
+            (Err(Failure::Immutable(_)), Some(live)) => self.delete(live, None).await,
+            (written, _) => written.map(Outcome::Written),
+        }
     }
 
     async fn changes_nothing(&self, manifest: &Value, live: &Live, yields: bool) -> Result<bool, Failure> {

@@ -19,7 +19,7 @@ use crate::copy::{
 /// The server's answer to a dry run, or `None` if it would refuse the manifest.
 fn unless_refused(answer: Result<Value, Failure>) -> Result<Option<Value>, Failure> {
     match answer {
-        Err(Failure::Refused(_)) => Ok(None),
+        Err(Failure::Refused(_) | Failure::Immutable(_)) => Ok(None),
         answer => answer.map(Some),
     }
 }

@@ -52,6 +52,8 @@ pub enum Outcome {
 pub enum Failure {
     /// The same request would get the same answer.
     Refused(String),
+    /// Refused, although a create would not be.
+    Immutable(String),
     /// Says nothing about the object.
     Transient(String),
     Throttled(Duration),
@@ -122,7 +124,7 @@ impl Writer {
             (Some(pause), _) => Failure::Throttled(pause),
             (_, None | Some(401 | 502..=504)) => Failure::Transient(message),
             _ if error.is_immutable() => {
-                Failure::Refused(format!("{message}; to have it made anew, delete it on the cluster"))
+                Failure::Immutable(format!("{message}; to have it made anew, delete it on the cluster"))
             }
             _ => Failure::Refused(message),
         }

@@ -94,6 +94,10 @@ pub struct PlacementSpec {
     /// Take over an existing object even if it has owner references.
     #[serde(default, skip_serializing_if = "is_default")]
     pub co_own: bool,
+    /// Delete a copy and create it again if it refuses an edit of an immutable field. Claims, volumes, namespaces,
+    /// definitions and protected objects never are.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recreate: bool,
     /// What to do when a copy is changed on its cluster.
     #[serde(default, skip_serializing_if = "is_default")]
     pub drift: DriftMode,

@@ -76,7 +76,8 @@ pub(crate) fn render(
 
     let uniform = groups.len() == 1;
     let layout: Vec<_> = groups.iter().map(|(traits, group)| (traits, (!uniform).then_some(&group.clusters))).collect();
-    let rendered = ContentHash::of(&(source.digest, layout, divides.then_some(&shares)));
+    let uids: Vec<_> = inputs.objects.iter().map(|input| &input.item.uid).collect();
+    let rendered = ContentHash::of(&(source.digest, uids, layout, divides.then_some(&shares)));
     if rendered == memory.rendered {
         if !uniform {
             return Ok(());

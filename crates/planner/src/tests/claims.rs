@@ -100,10 +100,12 @@ fn a_placement_that_returns_before_its_removal_is_done_cancels_it() {
 fn an_object_made_anew_keeps_its_copies_and_its_holder() {
     let (mut sim, _) = running(json!({}));
     sim.apply(placement("higher", &["b"], json!({"claim": {"priority": 9}})));
-    let before = sim.web();
+    let (before, writes) = (sim.web(), sim.writes());
     sim.remove(&deployment("web", 2)).apply(deployment("web", 2));
     assert_ne!(sim.web().subject.uid, before.subject.uid);
-    assert_eq!(sim.web().bindings, before.bindings);
+    assert_eq!((sim.spread(), sim.writes(), &sim.web().history), ("a:2".into(), writes, &before.history));
+    let web = sim.web();
+    assert_eq!(web.items(web.bindings["a"].rendering).last().unwrap().uid, web.subject.uid);
 }
 
 #[test]
