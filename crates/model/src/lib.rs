@@ -26,7 +26,9 @@ pub use hash::{Content, ContentHash};
 pub use inputs::{Input, Inputs};
 pub use intent::{Intent, Object, Revision, Source};
 pub use key::{ClusterName, KeyError, ObjectKey, split_api_version};
-pub use memory::{Split, Blackout, Cap, Departure, Eviction, EvictionCause, GateMemory, Leaving, Memory, Moves, Tenure};
+pub use memory::{
+    Blackout, Cap, Departure, Eviction, EvictionCause, GateMemory, Leaving, Memory, Moves, Split, Tenure,
+};
 pub use observation::{
     BindingHealth, ClusterFacts, ClusterState, CopyObservation, CopyState, Difference, Differences, Node, Observation,
     PendingRemoval,

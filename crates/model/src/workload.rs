@@ -458,7 +458,8 @@ impl Workload {
     /// Whether a target is one that it has to leave, or has more replicas than fit there.
     pub fn must_yield(&self) -> bool {
         let (memory, targets) = (&self.memory, &self.decision.targets);
-        let exceeds = |(name, cap): (_, &crate::Cap)| targets.get(name).is_some_and(|it| it.replicas > Some(cap.replicas));
+        let exceeds =
+            |(name, cap): (_, &crate::Cap)| targets.get(name).is_some_and(|it| it.replicas > Some(cap.replicas));
         memory.evictions.keys().any(|name| targets.contains_key(name)) || memory.caps.iter().any(exceeds)
     }
 

@@ -295,7 +295,8 @@ impl Deciding<'_> {
     fn keep(&self, workload: &Workload, held: &[Share], outcome: &mut Outcome, decided: &mut Decided) -> Vec<Share> {
         let follow = |share: &Share| Share { cluster: share.cluster.clone(), replicas: self.summary.replicas };
         let copied = !workload.memory.divided && !self.divided;
-        let wanted = if copied { held.iter().map(follow).collect() } else { self.shrink(held, workload.memory.divided) };
+        let wanted =
+            if copied { held.iter().map(follow).collect() } else { self.shrink(held, workload.memory.divided) };
         let Err(failure) = self.within_quota(workload, &wanted) else { return wanted };
         outcome.failure = Some(failure);
         decided.over_quota = !self.has_same_pods(workload) && self.within_quota(workload, held).is_err();

@@ -26,7 +26,11 @@ pub(crate) fn digest(inputs: &Inputs) -> ContentHash {
     let Inputs { objects, overrides, namespace_labels, omit } = inputs;
     let essence = |input: &Input| {
         let role = if matches!(input.item.role, Role::Dependency(_)) { Role::Dependency(0) } else { input.item.role };
-        (Item { content: input.version(), role, uid: SmolStr::default(), ..input.item.clone() }, input.follows, input.overrides.clone())
+        (
+            Item { content: input.version(), role, uid: SmolStr::default(), ..input.item.clone() },
+            input.follows,
+            input.overrides.clone(),
+        )
     };
     ContentHash::of(&(objects.iter().map(essence).collect::<Vec<_>>(), overrides, namespace_labels, omit))
 }

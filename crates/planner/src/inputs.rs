@@ -76,7 +76,8 @@ impl<'a, 'c> Gatherer<'a, 'c> {
     fn add_overrides(&mut self, entry: &Entry, counts: impl Fn(&OverrideSpec) -> bool) -> Vec<ObjectKey> {
         let (key, Gathered { inputs, entries }) = (&entry.key, &mut self.gathered);
         let mut overrides = Vec::new();
-        for (rule, spec) in self.world.overrides_of(entry, &self.claim.placement).into_iter().filter(|it| counts(it.1)) {
+        for (rule, spec) in self.world.overrides_of(entry, &self.claim.placement).into_iter().filter(|it| counts(it.1))
+        {
             entries.insert(&rule.key, rule);
             inputs.overrides.extend(rule.body.as_ref().map(|body| ((*rule.key).clone(), body.hash())));
             if spec.select.iter().any(|selector| selector.contents) && !key.namespace.is_empty() {
@@ -112,7 +113,8 @@ impl<'a, 'c> Gatherer<'a, 'c> {
             let ensured: Vec<_> = ensured.filter(|input| !self.has(&input.item.key)).collect();
             for mut input in ensured {
                 // An override that is meant for what is in a namespace would fail on the namespace itself.
-                let names_it = |spec: &OverrideSpec| spec.select.iter().any(|it| it.kind == "Namespace" && !it.contents);
+                let names_it =
+                    |spec: &OverrideSpec| spec.select.iter().any(|it| it.kind == "Namespace" && !it.contents);
                 if let Some(entry) = self.world.entry(&input.item.key).filter(|entry| !entry.inert) {
                     input.overrides = self.add_overrides(entry, names_it);
                 }

@@ -57,7 +57,9 @@ pub fn plan(world: &World, id: &WorkloadId, contents: &dyn Contents, now: Timest
             render::render_quota(world, object, quota, &mut planning.workload, contents, &mut planning.made)?;
             planning.workload.claim.released = quota.clusters.is_empty();
         }
-        Some(object) => planning.follow(object, stored.is_none_or(|it| it.subject.deleted && it.bindings.is_empty()))?,
+        Some(object) => {
+            planning.follow(object, stored.is_none_or(|it| it.subject.deleted && it.bindings.is_empty()))?
+        }
     }
     Ok(planning.finish(stored, interchangeable))
 }

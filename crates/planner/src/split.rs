@@ -47,8 +47,9 @@ pub(crate) fn settle(
     let total = subject.replicas.unwrap_or(0);
     let counts = apportion(total, &Vec::from_iter(parts.iter().map(|(_, weight)| *weight)), &subject.uid);
     let placed = parts.iter().zip(counts).filter(|((name, _), _)| running.contains(name));
-    let mut shares: Vec<_> =
-        placed.map(|((name, _), count)| Share { cluster: name.clone(), replicas: Some(count.max(total.min(1))) }).collect();
+    let mut shares: Vec<_> = placed
+        .map(|((name, _), count)| Share { cluster: name.clone(), replicas: Some(count.max(total.min(1))) })
+        .collect();
     shares.sort_by(|a, b| a.cluster.cmp(&b.cluster));
     shares
 }

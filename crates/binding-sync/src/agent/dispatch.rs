@@ -244,7 +244,9 @@ impl Agent {
             Err(Failure::Throttled(pause)) => {
                 return self.queue.paused_until = self.queue.paused_until.max(Some(now + pause));
             }
-            Err(Failure::Refused(message) | Failure::Immutable(message)) if same_goal => return fail(&key, object, message, true, now),
+            Err(Failure::Refused(message) | Failure::Immutable(message)) if same_goal => {
+                return fail(&key, object, message, true, now);
+            }
             Err(Failure::Transient(message)) if same_goal => return fail(&key, object, message, false, now),
             Err(_) => return,
         };

@@ -52,8 +52,13 @@ impl ApiError {
 
     /// An update was refused for changing what only a create may set. Kubernetes has no code for that.
     pub fn is_immutable(&self) -> bool {
-        const PHRASES: [&str; 5] =
-            ["immutable", "may not change once set", "cannot change roleRef", "updates to statefulset spec", "pod updates may not change"];
+        const PHRASES: [&str; 5] = [
+            "immutable",
+            "may not change once set",
+            "cannot change roleRef",
+            "updates to statefulset spec",
+            "pod updates may not change",
+        ];
         let Self::Refused { status, .. } = self else { return false };
         let mut causes = status.details.iter().flat_map(|details| &details.causes).peekable();
         // Anything else that is wrong with it would refuse a create too.

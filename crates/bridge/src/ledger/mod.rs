@@ -110,7 +110,11 @@ impl Ledger {
         let same = same_content && entry.uid == uid && (generation == 0 || generation == entry.generation);
         (entry.uid, entry.generation, entry.known, entry.active_at) = (uid, generation, Known::Hash(hash), active_at);
         if !same {
-            self.queue(key, Edit::Store { resource, hash, size, content: fits.then_some(content), version: active_at }, None);
+            self.queue(
+                key,
+                Edit::Store { resource, hash, size, content: fits.then_some(content), version: active_at },
+                None,
+            );
         }
         !same
     }

@@ -67,7 +67,9 @@ pub(crate) fn render(
     };
     let mut groups: BTreeMap<Traits, Group<'_>> = BTreeMap::new();
     for (index, name) in holders.into_iter().enumerate() {
-        let Some((member, target)) = world.clusters.fleet.member(name).zip(decision.targets.get(name)) else { continue };
+        let Some((member, target)) = world.clusters.fleet.member(name).zip(decision.targets.get(name)) else {
+            continue;
+        };
         let portion = divides.then_some(Portion { shares: &shares, index });
         let destination = Destination { member, replicas: target.replicas, portion, carried: memory.carried.get(name) };
         let group = groups.entry(Traits::of(&destination, &specs, counted));

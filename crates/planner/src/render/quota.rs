@@ -33,9 +33,12 @@ pub(crate) fn render_quota(
         return Ok(());
     }
     let bodies = load(contents, namespace.iter().filter_map(|namespace| namespace.manifest()))?;
-    let namespace = namespace.map(|input| {
-        part::namespace(&input, &bodies).map(|it| Item { content: keep(made, &input.item.key, it), ..input.item.clone() })
-    }).transpose();
+    let namespace = namespace
+        .map(|input| {
+            part::namespace(&input, &bodies)
+                .map(|it| Item { content: keep(made, &input.item.key, it), ..input.item.clone() })
+        })
+        .transpose();
     let key = ObjectKey::new("", "ResourceQuota", &id.namespace, &id.name);
     for (cluster, hard) in entries {
         let metadata = json!({"name": id.name, "namespace": id.namespace});

@@ -179,7 +179,8 @@ fn a_quota_counts_what_overrides_make_of_the_pods() {
         for (path, plain, raised) in [("/spec/replicas", json!(2), json!(8)), (cpu, json!("1"), json!("4"))] {
             let edits = json!([{"patch": [{"op": "replace", "path": path, "value": raised}]}]);
             let rules = json!([{"clusters": [{"names": ["a"]}], "edits": edits}]);
-            let raise = rule("Override", "o", json!({"select": [{"kind": "Deployment", "name": "web"}], "rules": rules}));
+            let raise =
+                rule("Override", "o", json!({"select": [{"kind": "Deployment", "name": "web"}], "rules": rules}));
             let mut sim = Sim::new(&["a", "b"]);
             sim.put(quota("9")).put(holder.clone()).apply(deployment("web", 2));
             assert_eq!(sim.apply(raise.clone()).restart(0).field("a", &web(), path), plain);

@@ -184,7 +184,11 @@ fn a_workload_that_awaits_an_override_fails_over_with_the_content_it_has() {
     let edits = json!([{"labels": {"op": "add", "values": {"mirrored": "yes"}}}]);
     let mirror = rule("Override", "mirror", json!({"rules": [{"edits": edits}]}));
     let mut sim = primary(json!({}));
-    sim.put(mirror.clone()).apply(placement("p", &["a", "b"], json!({"pick": {"max": 1}, "waitForOverrides": ["mirror"]})));
+    sim.put(mirror.clone()).apply(placement(
+        "p",
+        &["a", "b"],
+        json!({"pick": {"max": 1}, "waitForOverrides": ["mirror"]}),
+    ));
     sim.delete(&mirror).apply(deployment("web", 5).with_image("app:2"));
     assert_eq!(sim.set_tainted("b", true).set_tainted("a", true).settle().restart(0).spread(), "a:2");
     assert_eq!(sim.set_tainted("b", false).settle().restart(1).spread(), "b:2");

@@ -20,7 +20,8 @@ fn running(parallelism: u32) -> Sim {
 /// Each copy's parallelism and completions.
 fn parts(sim: &Sim) -> String {
     let copies = sim.clusters.keys().filter_map(|name| Some((name, sim.copy(name, &batch(0).key())?)));
-    let part = copies.map(|(name, copy)| format!("{name}:{}/{}", copy.replicas(), copy.manifest["spec"]["completions"]));
+    let part =
+        copies.map(|(name, copy)| format!("{name}:{}/{}", copy.replicas(), copy.manifest["spec"]["completions"]));
     part.collect::<Vec<_>>().join(" ")
 }
 

@@ -192,10 +192,17 @@ fn a_custom_resource_brings_its_definition_and_follows_its_rule() {
 fn an_override_that_names_namespaces_reaches_an_ensured_one() {
     let labelling = |name: &str, select: Value| {
         let edits = json!([{"labels": {"op": "add", "values": {name: "yes"}}}]);
-        rule("ClusterOverride", name, json!({"select": select, "rules": [{"clusters": [{"names": ["a"]}], "edits": edits}]}))
+        rule(
+            "ClusterOverride",
+            name,
+            json!({"select": select, "rules": [{"clusters": [{"names": ["a"]}], "edits": edits}]}),
+        )
     };
     let (mut sim, shop) = (Sim::new(&["a", "b"]), object("v1", "Namespace", "shop", json!({})));
-    sim.put(shop.clone()).put(labelling("all", json!([]))).put(placement("p", &[], json!({}))).apply(deployment("web", 1));
+    sim.put(shop.clone())
+        .put(labelling("all", json!([])))
+        .put(placement("p", &[], json!({})))
+        .apply(deployment("web", 1));
     sim.apply(labelling("spaces", json!([{"kind": "Namespace"}]))).restart(0);
     assert_eq!(sim.field("a", &shop.key(), "/metadata/labels"), json!({"spaces": "yes"}));
     assert_eq!(sim.field("b", &shop.key(), "/metadata/labels"), json!(null));

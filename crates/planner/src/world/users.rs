@@ -31,7 +31,12 @@ fn requests(workload: Option<&Workload>) -> BTreeSet<(&ObjectKey, Ask)> {
 
 impl World {
     /// How `user`, whose placement has `spec`, takes a dependency over, and what else than `spec` says of its removal.
-    pub(crate) fn terms_of(&self, needed: &Entry, user: &WorkloadId, spec: &PlacementSpec) -> (Existing, Option<Prune>) {
+    pub(crate) fn terms_of(
+        &self,
+        needed: &Entry,
+        user: &WorkloadId,
+        spec: &PlacementSpec,
+    ) -> (Existing, Option<Prune>) {
         let key = &*needed.key;
         if let Some(own) = claim::elect(self, needed, self.workload(key).map(|workload| &workload.claim)) {
             return (own.spec.existing, Some(own.spec.prune));
