@@ -16,6 +16,7 @@ async fn a_healthy_hub_is_mirrored() {
         a_custom_kind_is_followed_from_its_definition_to_its_deletion(&world),
         a_terminating_object_counts_as_deleted(&world),
         a_finished_request_expires(&world),
+        a_finished_job_expires_with_its_copies(&world),
     );
     what_the_hub_makes_for_itself_is_not_intent(&world).await;
 }
@@ -152,6 +153,20 @@ async fn a_finished_request_expires(world: &World) {
     let request = object("apps.karmada.io/v1alpha1", "WorkloadRebalancer", "", "again", spec);
     world.hub.apply(&request).await;
     world.hub.until_gone(&request).await;
+}
+
+async fn a_finished_job_expires_with_its_copies(world: &World) {
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "app", "image": "app:1"}]});
+    let spec = json!({"spec": {"ttlSecondsAfterFinished": 0, "template": {"spec": pod}}});
+    let job = object("batch/v1", "Job", "expiry", "once", spec);
+    world.hub.apply_all(&[&namespace("expiry"), &placement("expiry", "batch/v1", "Job"), &job]).await;
+    world.member.until_present(&job).await;
+    let time = "2026-01-01T00:00:00Z";
+    let conditions = ["SuccessCriteriaMet", "Complete"].map(|kind| json!({"type": kind, "status": "True"}));
+    let done = json!({"succeeded": 1, "startTime": time, "completionTime": time, "conditions": conditions});
+    world.member.merge_status(&job, done).await;
+    world.hub.until_gone(&job).await;
+    world.member.until_gone(&job).await;
 }
 
 async fn what_the_hub_makes_for_itself_is_not_intent(world: &World) {

@@ -229,8 +229,9 @@ fn a_claim_in_a_set_pins_it_and_is_deleted_only_by_itself() {
         sim.put(data.clone()).apply(one(&["a", "b"]));
         assert_eq!(sim.set_tainted("a", true).settle().spread(), "a:2");
         sim.set_tainted("a", false).apply(one(&["b"]));
-        assert_eq!((held(&sim, "a"), held(&sim, "b")), ("data?".into(), "config data shop web".into()));
+        assert_eq!((held(&sim, "a"), held(&sim, "b")), ("data".into(), "config data shop web".into()));
         assert_eq!(held(sim.delete(&data), "b"), "config shop web");
+        assert_eq!(held(&sim, "a"), "");
     }
 }
 

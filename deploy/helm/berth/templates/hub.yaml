@@ -135,7 +135,7 @@ spec:
           command:
             - kube-controller-manager
             - --kubeconfig=/credentials/internal.kubeconfig
-            - --controllers=namespace,garbagecollector
+            - --controllers=namespace,garbagecollector,ttl-after-finished
             - --secure-port=0
             - --kube-api-qps=200
             - --kube-api-burst=400
