@@ -37,6 +37,9 @@ pub struct Workload {
     /// Why the gate keeps these clusters short of the decision.
     #[serde(skip_serializing_if = "is_default")]
     pub holds: BTreeMap<ClusterName, crate::Hold>,
+    /// The data objects that it has left on each cluster, still marked. They go when the user deletes them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub parked: BTreeMap<ClusterName, Vec<Item>>,
     pub memory: Memory,
 }
 
@@ -59,6 +62,8 @@ pub struct Subject {
     /// What each replica takes from a cluster's room.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod: Option<Arc<PodShape>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_volumes: bool,
     /// The object is gone, and the workload lasts only until its copies are.
     #[serde(skip_serializing_if = "is_default")]
     pub deleted: bool,
@@ -363,9 +368,18 @@ pub struct Item {
     /// The object's UID in the intent, for kinds that run once. A finished copy is not made again for the same UID.
     #[serde(skip_serializing_if = "is_default")]
     pub run: SmolStr,
+    /// The object's UID in the intent. The copy of an earlier object is made anew if it refuses this one's content.
+    #[serde(skip_serializing_if = "is_default")]
+    pub uid: SmolStr,
     /// It is labelled as protected, so its removal always waits for a person.
     #[serde(skip_serializing_if = "is_default")]
     pub protected: bool,
+    /// Of a dependency: what its own placement, or another of its users, says of its removal.
+    #[serde(skip_serializing_if = "is_default")]
+    pub prune: Option<Prune>,
+    /// How overrides changed its pods: so many more of each shape, or if negative fewer.
+    #[serde(skip_serializing_if = "is_default")]
+    pub extra_pods: Vec<(Arc<PodShape>, i64)>,
 }
 
 /// How a copy is kept, as its placement says.
@@ -377,6 +391,9 @@ pub struct ApplyPolicy {
     pub co_own: bool,
     /// It is healthy once it is applied.
     pub untracked: bool,
+    /// A copy that refuses an edit as immutable is made anew.
+    #[serde(skip_serializing_if = "is_default")]
+    pub recreate: bool,
 }
 
 /// Why a workload wants an object. When several want the same object on a cluster, the greatest role gives its content.
@@ -420,7 +437,30 @@ impl Workload {
     /// The pods that count toward quotas, as [`Load::of_copies`] gives them. Finished runs have none.
     pub fn pods<'a>(&'a self, id: &'a WorkloadId) -> impl Iterator<Item = (&'a SmolStr, &'a PodShape, i128)> {
         let running = self.decision.targets.iter().filter(|(name, _)| !self.memory.finished.contains(*name));
-        Load::of_copies(id, self.subject.pod.as_deref(), &self.subject.loads, running.map(|(_, it)| it.replicas))
+        let counts = running.clone().map(|(_, it)| it.replicas);
+        let extra = self.extra_pods(running.map(|(_, target)| target));
+        Load::of_copies(id, self.subject.pod.as_deref(), &self.subject.loads, counts).chain(extra)
+    }
+
+    /// What overrides add to the pods of these targets.
+    pub fn extra_pods<'a>(
+        &'a self,
+        targets: impl Iterator<Item = &'a Target>,
+    ) -> impl Iterator<Item = (&'a SmolStr, &'a PodShape, i128)> {
+        let mut copies = BTreeMap::<_, i128>::new();
+        targets.for_each(|target| *copies.entry(target.rendering).or_default() += 1);
+        let items = copies.into_iter().flat_map(|(hash, copies)| self.items(hash).iter().map(move |it| (it, copies)));
+        items.flat_map(|(item, copies)| {
+            item.extra_pods.iter().map(move |(pod, more)| (&item.key.namespace, &**pod, copies * i128::from(*more)))
+        })
+    }
+
+    /// Whether a target is one that it has to leave, or has more replicas than fit there.
+    pub fn must_yield(&self) -> bool {
+        let (memory, targets) = (&self.memory, &self.decision.targets);
+        let exceeds =
+            |(name, cap): (_, &crate::Cap)| targets.get(name).is_some_and(|it| it.replicas > Some(cap.replicas));
+        memory.evictions.keys().any(|name| targets.contains_key(name)) || memory.caps.iter().any(exceeds)
     }
 
     /// Gives the bindings that changed in a commit the revision of that commit.

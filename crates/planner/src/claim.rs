@@ -48,10 +48,12 @@ pub(crate) fn settle(world: &World, object: &Entry, workload: &mut Workload, is_
     let (placement, subject) = (winner.entry, &workload.subject);
     let edited =
         (&subject.uid, subject.generation, subject.manifest) != (&object.uid, object.generation, object.manifest);
-    // Kinds reach the intent in no common order, so an object made after an unedited placement may be stored before it.
-    let made_later = is_new && placement.generation <= 1 && object.created > placement.created;
-    let acts = winner.spec.activation == Activation::Immediate
-        || (edited && (object.revision >= placement.revision || made_later));
+    // The edit that was to activate the placement may have been planned before the placement arrived.
+    let held = &workload.claim;
+    let inherits = !held.released && held.placement != *placement.key && !winner.spec.claim.preempt;
+    let overtaken = object.revision < placement.revision && !inherits;
+    let acts =
+        winner.spec.activation == Activation::Immediate || ((edited || overtaken) && object.is_as_new_as(placement));
 
     let claim = &mut workload.claim;
     claim.dormant = !acts && (is_new || claim.dormant || claim.released || workload.subject.deleted);
@@ -83,17 +85,27 @@ pub(crate) fn release(world: &World, workload: &mut Workload) -> Standing {
     if mode == ReleaseMode::Keep { Standing::Frozen } else { Standing::Ending }
 }
 
-/// What becomes of the copy of an item that leaves a cluster.
-pub(crate) fn prune_of(world: &World, workload: &Workload, item: &Item) -> Prune {
+/// What becomes of the copy of an item that leaves a cluster. `None` if it stays, and stays Berth's.
+pub(crate) fn prune_of(world: &World, workload: &Workload, item: &Item) -> Option<Prune> {
     let (key, spec) = (&item.key, &workload.claim.spec);
-    // Data goes only when the user deletes that very object.
-    let holds_data = Kind::of(&key.group, &key.kind).holds_data();
-    let spared = holds_data && (world.exists(key) || workload.history.rolled_back.is_some());
     let deselected = spec.unit == Unit::Set
         && matches!(item.role, Role::Shared(_))
         && !workload.members.contains_key(key)
         && world.entry(key).is_some();
-    if spared || (deselected && spec.release.deselected == ReleaseMode::Orphan) { Prune::Orphan } else { spec.prune }
+    let prune = match item.prune {
+        _ if deselected && spec.release.deselected == ReleaseMode::Orphan => Prune::Orphan,
+        Some(Prune::Orphan) => Prune::Orphan,
+        // While a dependency exists, a user that is left running keeps it too.
+        Some(Prune::Delete) if !world.exists(key) && !workload.claim.released => Prune::Delete,
+        _ => spec.prune,
+    };
+    // Data goes only when the user deletes that very object.
+    match prune {
+        Prune::Delete if !Kind::of(&key.group, &key.kind).holds_data() => Some(prune),
+        Prune::Delete if world.exists(key) => None,
+        Prune::Delete if workload.history.rolled_back.is_some() => Some(Prune::Orphan),
+        _ => Some(prune),
+    }
 }
 
 /// A claim whose object is gone or no longer selected still follows its placement in what stops a deletion.

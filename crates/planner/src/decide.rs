@@ -13,8 +13,9 @@ use crate::{
     World,
     clock::Clock,
     failover::{self, Constraints},
-    place::{Outcome, Pool, Request, place},
+    place::{Outcome, Pool, Request, apportion, place},
     quota::{self, Use},
+    split,
     world::{Entry, Scope, selectors, speaks_for_newcomers},
 };
 
@@ -43,11 +44,12 @@ pub(crate) fn decide(
     let pools = spec.pools.as_ref().map(|selectors| world.pools(selectors, clock));
     let cordoned = cordoned(world, &spec, &workload.decision);
     let deciding = Deciding { world, object, summary, loads, spec: &spec, divided, rules, scope, pools, cordoned };
-    workload.subject.replicas = summary.replicas;
+    (workload.subject.replicas, workload.subject.has_volumes) = (summary.replicas, summary.has_volumes);
 
     let mut decided = Decided::default();
     if workload.memory.finished.is_empty() {
         decided = deciding.run(workload, clock);
+        workload.decision.notice = workload.decision.notice.take().or_else(|| split::notice(workload, rules));
     } else {
         deciding.rest(workload);
     }
@@ -130,7 +132,7 @@ impl Deciding<'_> {
         let trusted = self.spec.eligibility == Eligibility::AtScheduling && workload.memory.rules == self.rules;
         let forced = constraints.failback || !constraints.requests.is_empty();
         let unchanged = !forced && inputs == workload.memory.placed;
-        let settled = !forced && workload.decision.failure.is_none();
+        let settled = !forced && !constraints.ailing && workload.decision.failure.is_none();
         if settled && unchanged && self.scope.is_some() {
             return Decided::default();
         }
@@ -163,6 +165,10 @@ impl Deciding<'_> {
                 chosen
             }
             None => self.keep(workload, &held, &mut outcome, &mut decided),
+        };
+        let chosen = match self.summary.splits_once {
+            true => split::settle(workload, chosen, &constraints.barred, workload.memory.rules),
+            false => chosen,
         };
         // Reasons such as a lack of room drift with every other workload, and are no cause for a write.
         if !unchanged || chosen != held || outcome.failure != workload.decision.failure {
@@ -246,7 +252,7 @@ impl Deciding<'_> {
                 apart: peers[1].as_ref(),
             };
             let mut outcome = place(&self.world.clusters.fleet, &request);
-            if let Some(Err(failure)) = outcome.shares.as_ref().map(|shares| self.within_quota(shares)) {
+            if let Some(Err(failure)) = outcome.shares.as_ref().map(|shares| self.within_quota(workload, shares)) {
                 (outcome.shares, outcome.failure) = (None, Some(failure));
                 let Reasons { groups, otherwise } = &mut outcome.reasons;
                 let reasons = groups.iter_mut().map(|group| &mut group.reason).chain(otherwise);
@@ -260,26 +266,52 @@ impl Deciding<'_> {
         }
         let outcome = attempt(limits.rebalance, &limits.barred);
         let outcome = limits.keep_capacity(self.spec, held, outcome, |barred| attempt(limits.rebalance, barred));
+        let is_new = |share: &Share| !workload.decision.targets.contains_key(&share.cluster);
+        let only_shrinks = !self.divided && outcome.shares.as_ref().is_some_and(|shares| !shares.iter().any(is_new));
+        if only_shrinks && !limits.blameless.is_empty() {
+            let barred = &limits.barred - &limits.blameless;
+            let outcome = attempt(limits.rebalance, &barred);
+            return limits.keep_capacity(self.spec, held, outcome, |also| attempt(limits.rebalance, &(also & &barred)));
+        }
         if fits(&outcome) || limits.recovering.is_empty() {
             return outcome;
         }
         Some(attempt(limits.rebalance, &(&limits.barred - &limits.recovering))).filter(fits).unwrap_or(outcome)
     }
 
-    fn within_quota(&self, shares: &[Share]) -> Result<(), Failure> {
+    /// Overrides count only where a share stays as it was rendered. The rest is checked once it is rendered.
+    fn within_quota(&self, workload: &Workload, shares: &[Share]) -> Result<(), Failure> {
         let (id, counts) = (&self.object.key, shares.iter().map(|share| share.replicas));
-        quota::check(self.world, id, &Use::of(Load::of_copies(id, self.summary.pod.as_ref(), self.loads, counts)))
+        let same_pods = self.has_same_pods(workload);
+        let unchanged = shares.iter().filter_map(|share| {
+            workload.decision.targets.get(&share.cluster).filter(|held| same_pods && held.replicas == share.replicas)
+        });
+        let pods = Load::of_copies(id, self.summary.pod.as_ref(), self.loads, counts);
+        quota::check(self.world, id, &Use::of(pods.chain(workload.extra_pods(unchanged))))
     }
 
-    /// The shares that stand when nothing fits. A copied count follows the object as far as quotas allow.
+    /// The shares that stand when nothing fits. A copied count follows the object as far as quotas allow, and
+    /// any count follows it down.
     fn keep(&self, workload: &Workload, held: &[Share], outcome: &mut Outcome, decided: &mut Decided) -> Vec<Share> {
         let follow = |share: &Share| Share { cluster: share.cluster.clone(), replicas: self.summary.replicas };
         let copied = !workload.memory.divided && !self.divided;
-        let wanted = if copied { held.iter().map(follow).collect() } else { held.to_vec() };
-        let Err(failure) = self.within_quota(&wanted) else { return wanted };
+        let wanted =
+            if copied { held.iter().map(follow).collect() } else { self.shrink(held, workload.memory.divided) };
+        let Err(failure) = self.within_quota(workload, &wanted) else { return wanted };
         outcome.failure = Some(failure);
-        decided.over_quota = !self.has_same_pods(workload) && self.within_quota(held).is_err();
+        decided.over_quota = !self.has_same_pods(workload) && self.within_quota(workload, held).is_err();
         held.to_vec()
+    }
+
+    /// The same clusters, with no more replicas than the object asks for.
+    fn shrink(&self, held: &[Share], are_divided: bool) -> Vec<Share> {
+        let Some(total) = self.summary.replicas else { return held.to_vec() };
+        let mut counts: Vec<_> = held.iter().map(|share| share.replicas.unwrap_or(0)).collect();
+        if are_divided && counts.iter().map(|count| u64::from(*count)).sum::<u64>() > total.into() {
+            counts = apportion(total, &counts, &self.object.uid);
+        }
+        let share = |(share, count): (&Share, u32)| Share { replicas: Some(count.min(total)), ..share.clone() };
+        held.iter().zip(counts).map(share).collect()
     }
 
     /// State passes only to a single new copy that starts after the old one has stopped.

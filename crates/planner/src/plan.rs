@@ -1,5 +1,6 @@
 //! Planning one workload, stage by stage.
 
+mod blocked;
 mod revise;
 mod sets;
 
@@ -9,7 +10,7 @@ use std::{
 };
 
 use berth_model::{
-    Binding, Decision, Failure, Item, Memory, Target, Verdict, Workload, WorkloadId,
+    Binding, Decision, Item, Memory, Target, Workload, WorkloadId,
     rules::{Prune, Rule, Unit},
 };
 use jiff::Timestamp;
@@ -56,7 +57,9 @@ pub fn plan(world: &World, id: &WorkloadId, contents: &dyn Contents, now: Timest
             render::render_quota(world, object, quota, &mut planning.workload, contents, &mut planning.made)?;
             planning.workload.claim.released = quota.clusters.is_empty();
         }
-        Some(object) => planning.follow(object, stored.is_none())?,
+        Some(object) => {
+            planning.follow(object, stored.is_none_or(|it| it.subject.deleted && it.bindings.is_empty()))?
+        }
     }
     Ok(planning.finish(stored, interchangeable))
 }
@@ -77,7 +80,8 @@ impl Planning<'_> {
     /// them.
     fn sweep(&mut self) {
         let is_member = |name: &str| self.observed.world.clusters.fleet.member(name).is_some();
-        let Workload { bindings, decision, memory, .. } = &mut self.workload;
+        let Workload { bindings, decision, memory, parked, .. } = &mut self.workload;
+        parked.retain(|name, _| is_member(name));
         bindings.retain(|name, binding| is_member(name) && !gate::is_spent(name, binding, &self.observed));
         let lost: Vec<_> = decision.targets.extract_if(.., |name, _| !is_member(name)).map(|(name, _)| name).collect();
         if lost.is_empty() {
@@ -103,6 +107,9 @@ impl Planning<'_> {
         let Workload { subject, memory, .. } = &mut self.workload;
         if subject.uid != object.uid {
             memory.finished.clear();
+            if memory.split.take().is_some() {
+                (memory.rules, memory.placed) = Default::default();
+            }
         }
         subject.uid = object.uid.clone();
         (subject.generation, subject.manifest, subject.deleted) = (object.generation, object.manifest, false);
@@ -145,11 +152,6 @@ impl Planning<'_> {
         render::forget_deleted(self.observed.world, &mut self.workload);
     }
 
-    fn block(&mut self, object: &Entry, message: String) {
-        self.freeze(object);
-        self.workload.decision.failure = Some(Failure { verdict: Verdict::Blocked, message });
-    }
-
     fn follow(&mut self, object: &Entry, is_new: bool) -> Result<(), Missing> {
         let world = self.observed.world;
         match claim::settle(world, object, &mut self.workload, is_new) {
@@ -159,8 +161,7 @@ impl Planning<'_> {
                     self.observe(object);
                 }
                 let placement = &self.workload.claim.placement;
-                self.block(object, format!("{placement} takes effect when {} is next edited", object.key));
-                return Ok(());
+                return self.block(object, format!("{placement} takes effect when {} is next edited", object.key));
             }
             standing => {
                 self.freeze(object);
@@ -170,32 +171,24 @@ impl Planning<'_> {
                 return Ok(());
             }
         }
-        if self.awaits_override(object) {
-            return Ok(());
+        if let Some(cause) = self.awaited_override(object) {
+            return self.block(object, cause);
         }
         let summary = match world.summary(object, self.contents)? {
             Ok(summary) => summary,
-            Err(cause) => {
-                self.block(object, format!("{} cannot be read: {cause}", object.key));
-                return Ok(());
-            }
+            Err(cause) => return self.block(object, format!("{} cannot be read: {cause}", object.key)),
         };
         self.note_finished();
         let gathered = inputs::of_object(world, object, summary, &mut self.workload);
         self.workload.subject.protected = gathered.is_protected();
-        let decided = decide::decide(world, object, (summary, &[]), &mut self.workload, &mut self.clock);
-        self.took_room = decided.took_room;
-        if !decided.over_quota {
-            self.revise(object, &gathered)?;
-        }
-        Ok(())
+        self.deliver(object, (summary, &[]), &gathered).map(drop)
     }
 
-    /// Blocks the workload if its placement waits for an override.
-    fn awaits_override(&mut self, object: &Entry) -> bool {
+    /// Says which override its placement waits for.
+    fn awaited_override(&self, object: &Entry) -> Option<String> {
         let mut names = self.workload.claim.spec.wait_for_overrides.iter();
-        let awaited = names.find(|name| !self.observed.world.has_override(&object.key.namespace, name)).cloned();
-        awaited.map(|name| self.block(object, format!("waiting for the override {name}"))).is_some()
+        let awaited = names.find(|name| !self.observed.world.has_override(&object.key.namespace, name));
+        awaited.map(|name| format!("waiting for the override {name}"))
     }
 
     fn note_finished(&mut self) {
@@ -220,7 +213,7 @@ impl Planning<'_> {
         }
         let over = abandoned && workload.decision.targets.is_empty();
         let draws = gate::advance(self.observed, stored, workload, interchangeable && !over, &mut self.clock);
-        if over && workload.bindings.is_empty() {
+        if over && workload.bindings.is_empty() && workload.parked.is_empty() {
             return Plan { change: Change::Forget, ..Plan::default() };
         }
 

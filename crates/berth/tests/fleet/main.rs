@@ -3,6 +3,11 @@
 mod api;
 mod backups;
 mod five_failures;
+mod kubefleet;
+mod operations;
 mod outages;
 mod placing;
+mod renewal;
 mod rig;
+mod rollouts;
+mod steering;

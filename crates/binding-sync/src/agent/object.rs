@@ -212,7 +212,7 @@ impl Object {
 
     /// Notes that the copy has finished, if it is of this run.
     pub fn note_finished(&mut self, run: &SmolStr, live: &Live) {
-        if !run.is_empty() && live.assessment.finished && live.marks.ours() && !live.marks.is_of_another_run(run) {
+        if !run.is_empty() && live.assessment.finished && live.marks.ours() && !live.marks.is_of_another(run) {
             self.memory.finished = Some(Box::new((run.clone(), live.assessed())));
         }
     }
@@ -286,12 +286,11 @@ impl Object {
     }
 
     fn asked(&self) -> Goal {
-        let acting = || self.removals.values().filter(|leaving| !leaving.suspended);
         let orphaned = self.removals.values().any(|leaving| leaving.removal.prune == Prune::Orphan);
         let remove = |leaving: &Leaving, prune| Goal::Remove {
             api_version: leaving.removal.api_version.clone(),
             prune,
-            suspended: acting().next().is_none(),
+            suspended: self.removals.values().any(|leaving| leaving.suspended),
         };
         match (self.winner(), self.removals.values().next()) {
             (Some(want), _) if want.item().role != Role::Ensured => {

@@ -2,15 +2,24 @@
 
 use std::{borrow::Cow, collections::HashMap};
 
-use berth_model::{Content, ContentHash, Inputs, Role};
+use berth_kinds::Summary;
+use berth_model::{Content, ContentHash, Failure, Inputs, Load, Role};
 
 use super::Planning;
 use crate::{
-    Contents, Missing, gate, history,
+    Contents, Missing, decide, failover, gate, history,
     inputs::Gathered,
+    quota::{self, Use},
     render::{self, Source},
     world::Entry,
 };
+
+pub(super) enum Delivery {
+    /// With the inputs of the pinned revision, if one is pinned.
+    Rendered(Option<Inputs>),
+    /// The old content stays.
+    OverQuota,
+}
 
 /// The stored contents, and those that may not be stored yet.
 struct Overlay<'a>(HashMap<ContentHash, &'a Content>, &'a dyn Contents);
@@ -22,8 +31,57 @@ impl Contents for Overlay<'_> {
 }
 
 impl Planning<'_> {
+    /// Decides where the inputs of now go, and renders them.
+    pub(super) fn deliver(
+        &mut self,
+        subject: &Entry,
+        pods: (&Summary, &[Load]),
+        gathered: &Gathered<'_>,
+    ) -> Result<Delivery, Missing> {
+        match self.within_quota(|this| this.decide_and_revise(subject, pods, gathered))? {
+            Ok(delivery) => Ok(delivery),
+            Err(failure) => self.stand_by(subject, failure).map(|()| Delivery::OverQuota),
+        }
+    }
+
+    /// Undoes the step if the pods that it renders, overrides included, exceed a quota.
+    pub(super) fn within_quota<T>(
+        &mut self,
+        step: impl FnOnce(&mut Self) -> Result<T, Missing>,
+    ) -> Result<Result<T, Failure>, Missing> {
+        let (world, id) = (self.observed.world, self.observed.id);
+        let before = world.has_quotas().then(|| self.workload.clone());
+        let done = step(self)?;
+        if let Some(before) = before
+            && let Err(failure) = quota::check(world, id, &Use::of(self.workload.pods(id)))
+        {
+            (self.workload, self.took_room) = (before, false);
+            self.recorded.clear();
+            return Ok(Err(failure));
+        }
+        Ok(Ok(done))
+    }
+
+    fn decide_and_revise(
+        &mut self,
+        subject: &Entry,
+        pods: (&Summary, &[Load]),
+        gathered: &Gathered<'_>,
+    ) -> Result<Delivery, Missing> {
+        let (world, workload) = (self.observed.world, &mut self.workload);
+        if !workload.memory.evictions.is_empty() && history::digest(&gathered.inputs) != workload.history.digest {
+            failover::forgive(workload);
+        }
+        let decided = decide::decide(world, subject, pods, workload, &mut self.clock);
+        self.took_room = decided.took_room;
+        if decided.over_quota {
+            return Ok(Delivery::OverQuota);
+        }
+        self.revise(subject, gathered).map(Delivery::Rendered)
+    }
+
     /// Renders the targets from the latest revision, unless the gate pins another, whose inputs are then returned.
-    pub(super) fn revise(&mut self, subject: &Entry, gathered: &Gathered<'_>) -> Result<Option<Inputs>, Missing> {
+    fn revise(&mut self, subject: &Entry, gathered: &Gathered<'_>) -> Result<Option<Inputs>, Missing> {
         let (world, workload) = (self.observed.world, &mut self.workload);
         history::record(world, subject, gathered, workload, (self.contents, &mut self.recorded), self.clock.now)?;
         let (previous, latest) = (workload.history.current, history::latest(workload));

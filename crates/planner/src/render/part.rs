@@ -1,5 +1,7 @@
 //! Rendering one object for one cluster.
 
+use std::sync::Arc;
+
 use berth_kinds::{Kind, remove_matching, remove_pointer, set_pointer};
 use berth_model::{Content, Input, Inputs, Item, Labels, Role, Workload};
 use serde_json::{Value, json};
@@ -43,12 +45,12 @@ impl<'a> Part<'a> {
         made: &mut Made,
     ) -> Result<Option<Item>, String> {
         let source = &self.input.item;
-        if source.role == Role::Ensured {
-            return namespace(self.input, bodies, made).map(Some);
-        }
         let key = &source.key;
         let kind = &self.world.kinds.of(key)?;
-        let mut manifest = parse(key, &bodies[&source.content])?;
+        let mut manifest = match source.role {
+            Role::Ensured => namespace(self.input, bodies)?,
+            _ => parse(key, &bodies[&source.content])?,
+        };
         kind.prune(&mut manifest);
         let omitted = || self.inputs.omit.iter().filter(|omit| omit.kind == key.kind).map(|omit| omit.path.as_str());
         omitted().for_each(|path| remove_matching(&mut manifest, path));
@@ -70,9 +72,19 @@ impl<'a> Part<'a> {
         let spec = |key| specs.0.get(key).ok_or_else(|| format!("the stored copy of {key} cannot be read"));
         let candidates = self.input.overrides.iter().map(spec).collect::<Result<Vec<_>, _>>()?;
         let subject = Subject { key, kind, namespace_labels };
-        if overrides::apply(&mut manifest, subject, &candidates, destination.member)? == Overridden::Dropped {
-            return Ok(None);
-        }
+        let pods = |manifest: &Value| {
+            let summary = kind.summarize(key, manifest).map_err(|fault| format!("after its overrides, {fault}"))?;
+            Ok::<_, String>(summary.pod.zip(summary.replicas).map(|(pod, count)| (Arc::new(pod), i64::from(count))))
+        };
+        let plain = if candidates.is_empty() { None } else { pods(&manifest).ok().flatten() };
+        let extra_pods = match (overrides::apply(&mut manifest, subject, &candidates, destination.member)?, plain) {
+            (Overridden::Dropped, _) => return Ok(None),
+            (Overridden::Edited, Some((pod, count))) => match pods(&manifest)? {
+                Some(edited) if edited.0 == pod && edited.1 == count => Vec::new(),
+                edited => edited.into_iter().chain([(pod, -count)]).collect(),
+            },
+            _ => Vec::new(),
+        };
 
         // The binding carries a count that no override changed, so that unequal shares have equal content.
         let count = count.filter(|(path, count)| manifest.pointer(path) == Some(&Value::from(*count)));
@@ -87,13 +99,14 @@ impl<'a> Part<'a> {
             content: keep(made, key, manifest),
             replicas_path: count.map(|(path, _)| path.clone()),
             rule: rule.map(Content::hash),
+            extra_pods,
             ..source.clone()
         }))
     }
 }
 
 /// A namespace that is only ensured takes nothing from the intent but labels and annotations.
-pub(super) fn namespace(input: &Input, bodies: &Bodies, made: &mut Made) -> Result<Item, String> {
+pub(super) fn namespace(input: &Input, bodies: &Bodies) -> Result<Value, String> {
     let key = &input.item.key;
     let mut manifest = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": key.name}});
     if let Some(hash) = input.manifest() {
@@ -105,5 +118,5 @@ pub(super) fn namespace(input: &Input, bodies: &Bodies, made: &mut Made) -> Resu
             }
         }
     }
-    Ok(Item { content: keep(made, key, manifest), ..input.item.clone() })
+    Ok(manifest)
 }

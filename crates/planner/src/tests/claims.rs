@@ -100,10 +100,12 @@ fn a_placement_that_returns_before_its_removal_is_done_cancels_it() {
 fn an_object_made_anew_keeps_its_copies_and_its_holder() {
     let (mut sim, _) = running(json!({}));
     sim.apply(placement("higher", &["b"], json!({"claim": {"priority": 9}})));
-    let before = sim.web();
+    let (before, writes) = (sim.web(), sim.writes());
     sim.remove(&deployment("web", 2)).apply(deployment("web", 2));
     assert_ne!(sim.web().subject.uid, before.subject.uid);
-    assert_eq!(sim.web().bindings, before.bindings);
+    assert_eq!((sim.spread(), sim.writes(), &sim.web().history), ("a:2".into(), writes, &before.history));
+    let web = sim.web();
+    assert_eq!(web.items(web.bindings["a"].rendering).last().unwrap().uid, web.subject.uid);
 }
 
 #[test]
@@ -142,4 +144,24 @@ fn rules_and_system_objects_are_never_placed() {
     sim.put(deployment("dns", 1).with(json!({"metadata": {"namespace": "kube-system"}})));
     sim.apply(rule("ClusterPlacement", "all", json!({"select": select, "clusters": [{}]})));
     assert!(sim.world.workload_ids().is_empty());
+}
+
+#[test]
+fn laziness_follows_the_hubs_order_whichever_watch_is_first() {
+    let lazy = |cluster| placement("p", &[cluster], json!({"activation": "OnObjectChange"}));
+    for reversed in [false, true] {
+        let mut sim = Sim::new(&["a", "b"]);
+        let mut edit = |mut edits: [(u64, Value); 2]| {
+            edits.rotate_left(reversed.into());
+            for (version, manifest) in edits {
+                sim.hub_version = version;
+                sim.apply(manifest);
+            }
+            sim.restart(0).spread()
+        };
+        assert_eq!(edit([(1, deployment("web", 1)), (2, lazy("a"))]), "");
+        assert_eq!(edit([(3, lazy("a")), (4, deployment("web", 2))]), "a:2");
+        assert_eq!(edit([(5, lazy("b")), (6, deployment("web", 3))]), "b:3");
+        assert_eq!(edit([(7, deployment("web", 4)), (8, lazy("a"))]), "b:4");
+    }
 }

@@ -149,6 +149,60 @@ fn a_workload_with_volumes_moves_only_if_asked_and_leaves_its_data() {
     assert!(sim.notice().contains("moveVolumes"));
 
     assert_eq!(sim.apply(placement("p", &["a", "b"], json!({"failover": {"moveVolumes": true}}))).spread(), "b:2");
-    assert!(sim.copy("a", &data.key()).unwrap().orphaned);
-    assert_eq!(sim.delete(&data).spread_of(&data.key()), "a:1");
+    assert_eq!(sim.spread_of(&data.key()), "a:1 b:1");
+    assert_eq!(sim.restart(1).delete(&data).spread_of(&data.key()), "");
+}
+
+fn failing_over(mode: &str) -> Sim {
+    let mut sim = Sim::new(&["a", "b", "c"]);
+    sim.put(placement("p", &[], json!({"failover": {"unhealthySeconds": 30}, "rollout": {"mode": mode}})));
+    sim.apply(deployment("web", 2));
+    sim
+}
+
+#[test]
+fn a_bad_release_does_not_take_the_copies_away_one_by_one() {
+    for mode in ["AtOnce", "Rolling"] {
+        let mut sim = failing_over(mode);
+        sim.set_stalled("a", true).apply(deployment("web", 2).with_image("bad")).wait(10);
+        sim.set_stalled("b", true).wait(10).set_stalled("c", true);
+        assert_eq!(sim.wait(9999).restart(0).spread(), "a:2 b:2 c:2");
+        assert!(sim.notice().contains("not moved off a"));
+    }
+}
+
+#[test]
+fn a_copy_that_fails_alone_is_left_until_the_next_revision() {
+    let mut sim = failing_over("AtOnce");
+    assert_eq!(sim.set_stalled("a", true).apply(deployment("web", 3)).wait(30).spread(), "b:3 c:3");
+    assert_eq!(sim.set_stalled("a", false).apply(deployment("web", 4)).spread(), "b:4 c:4");
+    assert_eq!(sim.apply(deployment("web", 4).with_image("app:2")).restart(0).spread(), "a:4 b:4 c:4");
+}
+
+#[test]
+fn a_workload_that_awaits_an_override_fails_over_with_the_content_it_has() {
+    let edits = json!([{"labels": {"op": "add", "values": {"mirrored": "yes"}}}]);
+    let mirror = rule("Override", "mirror", json!({"rules": [{"edits": edits}]}));
+    let mut sim = primary(json!({}));
+    sim.put(mirror.clone()).apply(placement(
+        "p",
+        &["a", "b"],
+        json!({"pick": {"max": 1}, "waitForOverrides": ["mirror"]}),
+    ));
+    sim.delete(&mirror).apply(deployment("web", 5).with_image("app:2"));
+    assert_eq!(sim.set_tainted("b", true).set_tainted("a", true).settle().restart(0).spread(), "a:2");
+    assert_eq!(sim.set_tainted("b", false).settle().restart(1).spread(), "b:2");
+    assert_eq!((sim.image("b"), sim.verdict()), (json!("app:1"), Some(Verdict::Blocked)));
+    assert_eq!(sim.field("b", &web(), "/metadata/labels/mirrored"), "yes");
+}
+
+#[test]
+fn a_workload_under_a_dormant_placement_fails_over_unless_it_has_volumes() {
+    let mounting = deployment("web", 2).mounting(json!({"persistentVolumeClaim": {"claimName": "data"}}));
+    for (object, expected) in [(deployment("web", 2), "b:2"), (mounting, "a:2")] {
+        let lazy = placement("p", &["c"], json!({"activation": "OnObjectChange"}));
+        let mut sim = primary(json!({}));
+        assert_eq!(sim.apply(object).delete(&lazy).apply(lazy).spread(), "a:2");
+        assert_eq!(sim.set_tainted("a", true).settle().restart(0).spread(), expected);
+    }
 }

@@ -3,9 +3,11 @@
 mod claims;
 mod cluster;
 mod deciding;
+mod dependencies;
 mod failover;
 mod gate;
 mod histories;
+mod jobs;
 mod manifests;
 mod moves;
 mod picking;

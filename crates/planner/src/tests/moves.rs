@@ -132,7 +132,34 @@ fn a_claim_outlives_the_workload_that_mounted_it() {
     let mut sim = on(&["a"], 1, json!({}));
     sim.put(claim("data"))
         .apply(deployment("web", 1).mounting(json!({"persistentVolumeClaim": {"claimName": "data"}})));
-    assert!(sim.delete(&deployment("web", 1)).copy("a", &claim("data").key()).unwrap().orphaned);
+    assert!(!sim.delete(&deployment("web", 1)).restart(0).copy("a", &claim("data").key()).unwrap().orphaned);
+    assert_eq!(sim.delete(&claim("data")).spread_of(&claim("data").key()), "");
+    assert!(sim.workloads.is_empty());
+}
+
+fn with_data(data: Value) -> (Sim, Value) {
+    let user = deployment("web", 1).mounting(json!({"persistentVolumeClaim": {"claimName": "data"}}));
+    let mut sim = on(&["a"], 1, json!({}));
+    sim.put(data).apply(user.clone());
+    (sim, user)
+}
+
+#[test]
+fn a_workload_returns_to_the_data_that_it_left() {
+    let ((mut sim, user), data) = (with_data(claim("data")), claim("data").key());
+    let uid = sim.copy("a", &data).unwrap().uid;
+    sim.apply(placement("p", &["b"], json!({}))).delete(&user).restart(0).apply(user);
+    assert!(sim.copy("a", &data).is_some_and(|copy| !copy.orphaned));
+    assert_eq!(sim.apply(placement("p", &["a"], json!({}))).spread(), "a:1");
+    assert_eq!(sim.copy("a", &data).unwrap().uid, uid);
+    assert_eq!(Vec::from_iter(sim.web().parked.keys()), ["b"]);
+}
+
+#[test]
+fn protected_data_that_was_left_behind_is_never_deleted() {
+    let data = claim("data").labelled("resourcetemplate.karmada.io/deletion-protected", "Always");
+    let (mut sim, user) = with_data(claim("data"));
+    assert!(sim.delete(&user).apply(data.clone()).delete(&data).copy("a", &data.key()).unwrap().orphaned);
 }
 
 #[test]
@@ -141,4 +168,26 @@ fn a_move_whose_destination_leaves_the_fleet_is_called_off() {
     sim.set_stalled("b", true).apply(placement("p", &["b"], json!({}))).delete(&rule("Cluster", "b", json!({})));
     assert_eq!(sim.restart(0).available(), 2);
     assert_eq!(Vec::from_iter(sim.web().decision.targets.keys()), ["a"]);
+}
+
+#[test]
+fn scaling_down_does_not_wait_for_a_fit() {
+    let mut sim = on(&["a", "b"], 6, weights(&[]));
+    sim.apply(placement("p", &["mistyped"], weights(&[])));
+    assert_eq!(sim.apply(deployment("web", 9)).spread(), "a:3 b:3");
+    assert_eq!(sim.apply(deployment("web", 4)).restart(0).spread(), "a:2 b:2");
+    assert_eq!(sim.apply(deployment("web", 0)).spread(), "a:0 b:0");
+
+    let mut sim = on(&["a", "b"], 6, json!({}));
+    assert_eq!(sim.put(placement("p", &["mistyped"], weights(&[]))).apply(deployment("web", 2)).spread(), "a:2 b:2");
+}
+
+#[test]
+fn scaling_down_does_not_wait_for_a_stalled_move() {
+    for spec in [weights(&[]), json!({})] {
+        let mut sim = on(&["a"], 10, spec.clone());
+        assert_eq!(sim.set_stalled("b", true).apply(placement("p", &["b"], spec)).spread(), "a:10 b:10");
+        assert_eq!(sim.apply(deployment("web", 2)).restart(0).spread(), "a:2 b:2");
+        assert_eq!(sim.available(), 2);
+    }
 }

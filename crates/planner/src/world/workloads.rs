@@ -25,13 +25,14 @@ pub(super) struct Stored {
 impl Stored {
     /// The topics whose changes can change its plan.
     fn interests(&self) -> BTreeSet<Slot> {
-        let Workload { claim, decision, bindings, memory, .. } = &*self.workload;
+        let Workload { claim, decision, bindings, memory, parked, .. } = &*self.workload;
         let namespace = &*self.id.namespace;
         let namespace_key = ObjectKey::of_namespace(namespace);
         let objects = memory.dependencies.iter().chain([&claim.placement, &namespace_key]);
         let clusters = decision.targets.keys().chain(bindings.keys()).chain(memory.evictions.keys());
         let mut topics: Vec<_> = objects.map(Topic::Object).collect();
-        topics.extend(clusters.chain(memory.caps.keys()).map(|name| Topic::Cluster(name)));
+        topics.extend(parked.values().flatten().map(|item| Topic::Object(&item.key)));
+        topics.extend(clusters.chain(memory.caps.keys()).chain(parked.keys()).map(|name| Topic::Cluster(name)));
         if is_active(&self.workload) {
             topics.push(self.scope.map_or(Topic::AnyCluster, Topic::Scope));
             topics.extend(memory.pod_labels.iter().flat_map(Tag::all_of).map(|tag| Topic::Pods { namespace, tag }));
@@ -48,6 +49,9 @@ impl Stored {
             topics.extend(speaks_for_newcomers(&self.workload).then_some(Topic::Membership));
             topics.extend((!claim.spec.tolerations.is_empty()).then_some(Topic::Blackout));
             match decision.failure.as_ref().map(|failure| failure.verdict) {
+                Some(Verdict::Blocked | Verdict::QuotaExceeded) if self.workload.must_yield() => {
+                    topics.extend(namespaces.map(Topic::Quota).chain([Topic::AnyCluster, Topic::FreedRoom]));
+                }
                 Some(Verdict::NoClusterFit) => topics.push(Topic::AnyCluster),
                 Some(Verdict::Unschedulable) => topics.extend([Topic::AnyCluster, Topic::FreedRoom]),
                 Some(Verdict::QuotaExceeded) => topics.extend(namespaces.map(Topic::Quota)),
@@ -59,7 +63,8 @@ impl Stored {
 }
 
 fn is_active(workload: &Workload) -> bool {
-    !(workload.subject.deleted || workload.claim.released || workload.claim.dormant)
+    let has_yet_to_start = workload.claim.dormant && workload.decision.targets.is_empty();
+    !(workload.subject.deleted || workload.claim.released || has_yet_to_start)
 }
 
 /// Whether its reasons would misjudge a cluster that joins outside its scope.
@@ -76,13 +81,23 @@ fn reservations(workload: &Workload) -> BTreeMap<(&ClusterName, &Arc<PodShape>),
             *reserved.entry((name, &load.pod)).or_default() += i64::from(load.replicas);
         }
     }
-    let Some(pod) = &workload.subject.pod else { return reserved };
-    let targets = workload.decision.targets.iter().map(|(name, target)| (name, target.replicas));
-    let bindings = workload.bindings.iter().map(|(name, binding)| (name, binding.replicas));
-    for (name, replicas) in targets.chain(bindings).filter(|(name, _)| !workload.memory.finished.contains(*name)) {
-        let most = reserved.entry((name, pod)).or_default();
-        *most = i64::from(replicas.unwrap_or(0)).max(*most);
+    let is_running = |name: &ClusterName| !workload.memory.finished.contains(name);
+    if let Some(pod) = &workload.subject.pod {
+        let targets = workload.decision.targets.iter().map(|(name, target)| (name, target.replicas));
+        let bindings = workload.bindings.iter().map(|(name, binding)| (name, binding.replicas));
+        for (name, replicas) in targets.chain(bindings).filter(|(name, _)| is_running(name)) {
+            let most = reserved.entry((name, pod)).or_default();
+            *most = i64::from(replicas.unwrap_or(0)).max(*most);
+        }
     }
+    let mut extras = BTreeMap::<_, Vec<_>>::new();
+    for (name, target) in workload.decision.targets.iter().filter(|(name, _)| is_running(name)) {
+        let find = || workload.items(target.rendering).iter().flat_map(|item| &item.extra_pods).collect();
+        for (pod, more) in extras.entry(target.rendering).or_insert_with(find).iter().copied() {
+            *reserved.entry((name, pod)).or_default() += more;
+        }
+    }
+    reserved.retain(|_, replicas| *replicas > 0);
     reserved
 }
 
@@ -112,6 +127,7 @@ impl World {
         let [before, after] = [&old, &new].map(|stored| stored.as_ref().map(|stored| &*stored.workload));
         self.reserve(before, after, affected);
         self.charge(id, before, after, affected);
+        self.count_askers(before, after, affected);
         if before.map(footprint) != after.map(footprint)
             && let Some(entry) = self.entry(id)
         {
@@ -167,6 +183,10 @@ impl World {
         for (namespace, _) in before.iter().filter(|(name, was)| !after.get(*name).is_some_and(|is| is.covers(was))) {
             self.notify(Topic::Quota(namespace), out);
         }
+    }
+
+    pub(crate) fn has_quotas(&self) -> bool {
+        !self.quotas.is_empty()
     }
 
     pub(crate) fn used(&self, namespace: &str) -> Option<&Use> {
