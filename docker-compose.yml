@@ -111,6 +111,8 @@ services:
     environment:
       <<: *server-environment
       BERTH_CONFIG: /credentials/berth.yaml
+      BERTH_SCHEDULER_URL: https://scheduler:7443
+      BERTH_AGGREGATOR_URL: https://status-aggregator:7443
     ports: ["127.0.0.1:${BERTH_PORT:-7443}:7443"]
     volumes: ["api-credentials:/credentials:ro"]
     networks: [default, database]

@@ -2,7 +2,7 @@
 
 use std::{env, error::Error, fs, path::PathBuf};
 
-const FILES: [&str; 7] = ["objects", "berth", "operations", "access", "mirror", "delivery", "observation"];
+const FILES: [&str; 8] = ["objects", "berth", "operations", "access", "agents", "mirror", "delivery", "observation"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo:rerun-if-changed=proto");

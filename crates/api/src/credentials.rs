@@ -1,8 +1,9 @@
 //! Storing the way to reach a cluster.
 
-use berth_model::{ClusterName, Fault};
+use berth_model::{ClusterName, Fault, ObjectKey};
 use berth_proto::{refusal, v1};
-use berth_store::feeds::Credentials;
+use berth_service::Caller;
+use berth_store::{Deed, feeds::Credentials};
 use tonic::{Status, transport::Uri};
 
 use crate::Api;
@@ -10,6 +11,7 @@ use crate::Api;
 impl Api {
     pub(crate) async fn store_credentials(
         &self,
+        caller: &Caller,
         request: v1::SetCredentialsRequest,
     ) -> Result<v1::SetCredentialsResponse, Status> {
         let faults = faults(&request);
@@ -25,6 +27,10 @@ impl Api {
         if !request.replaces_token.is_empty() && stored.is_none_or(|stored| stored.token != request.replaces_token) {
             return Err(Status::aborted(format!("the credentials of {cluster} have been replaced meanwhile")));
         }
+        let action = if request.credentials.is_some() { "CredentialsSet" } else { "CredentialsRemoved" };
+        writer
+            .audit(&caller.name, &[Deed { action, subject: Some(&ObjectKey::of_cluster(&cluster)), detail: "" }])
+            .await?;
         writer.commit([(&cluster, request.credentials.as_ref())]).await?;
         tracing::info!(%cluster, removed = request.credentials.is_none(), "credentials changed");
         Ok(v1::SetCredentialsResponse {})

@@ -1,6 +1,7 @@
 //! Berth's public gRPC API, and the bridge's. It writes the intent and the operations, and keeps no state of its own.
 
 mod access;
+mod agents;
 mod apply;
 mod companions;
 mod credentials;
@@ -22,8 +23,9 @@ mod watch;
 use berth_proto::{
     DESCRIPTORS, MESSAGE_LIMIT,
     v1::{
-        access_control_server::AccessControlServer, berth_server::BerthServer, mirror_server::MirrorServer,
-        operator_server::OperatorServer,
+        access_control_server::AccessControlServer, agents_server::AgentsServer, berth_server::BerthServer,
+        mirror_server::MirrorServer, operator_server::OperatorServer, scheduler_server::SchedulerServer,
+        status_aggregator_server::StatusAggregatorServer,
     },
 };
 use berth_service::{Access, Backoff, Context, Listener, Token, Tokens, credentials as files};
@@ -36,6 +38,8 @@ pub struct Settings {
     pub listener: Listener,
     #[command(flatten)]
     pub database: Database,
+    #[command(flatten)]
+    pub upstreams: agents::Upstreams,
     /// For how many days the audit record keeps an entry
     #[arg(long, env = "BERTH_AUDIT_DAYS", default_value_t = 90, value_parser = clap::value_parser!(u16).range(1..))]
     pub audit_days: u16,
@@ -53,6 +57,7 @@ pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
         ("admin".into(), Token::new(&context.credential(files::ADMIN_TOKEN)?, Access::Admin)),
         ("service".into(), Token::new(&context.credential(files::SERVICE_TOKEN)?, Access::Service)),
     ];
+    let relay = agents::Relay::new(&settings.upstreams, &context)?;
     let Some(store) = settings.database.open(&context).await? else { return Ok(()) };
     let tokens = store.tokens(&context);
     let api = Api { store: store.clone(), context: context.clone(), tokens: tokens.clone() };
@@ -88,10 +93,15 @@ pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
     let public = BerthServer::new(api.clone()).max_decoding_message_size(MESSAGE_LIMIT);
     let operator = OperatorServer::new(api.clone()).max_decoding_message_size(MESSAGE_LIMIT);
     let access = AccessControlServer::new(api.clone());
+    let enrolment = AgentsServer::new(api.clone());
+    let reports = StatusAggregatorServer::new(relay.clone()).max_decoding_message_size(agents::REPORT_LIMIT);
     let mirror = MirrorServer::new(api).max_decoding_message_size(MESSAGE_LIMIT);
     let routes = Routes::new(InterceptedService::new(public, anyone.clone()))
         .add_service(InterceptedService::new(operator, tokens.gate(&[Access::Admin])))
         .add_service(InterceptedService::new(access, tokens.gate(access::OVERSEERS)))
+        .add_service(InterceptedService::new(enrolment, tokens.gate(&[Access::Admin, Access::Agent])))
+        .add_service(SchedulerServer::with_interceptor(relay, tokens.gate(agents::AGENT)))
+        .add_service(InterceptedService::new(reports, tokens.gate(agents::AGENT)))
         .add_service(InterceptedService::new(mirror, tokens.gate(&[Access::Service])))
         .add_service(InterceptedService::new(reflection().build_v1()?, anyone.clone()))
         .add_service(InterceptedService::new(reflection().build_v1alpha()?, anyone));

@@ -52,8 +52,13 @@ impl Berth for Api {
     async fn set_credentials(&self, request: Request<v1::SetCredentialsRequest>) -> Answer<v1::SetCredentialsResponse> {
         // A service may only renew a token that it has.
         let renews = !request.get_ref().replaces_token.is_empty() && request.get_ref().credentials.is_some();
-        Caller::of(&request, if renews { &[Access::Admin, Access::Service] } else { ADMIN })?;
-        self.store_credentials(request.into_inner()).await.map(Response::new)
+        let caller = Caller::of(&request, if renews { &[Access::Admin, Access::Service] } else { ADMIN })?;
+        let cluster = request.get_ref().cluster.clone();
+        let answer = self.store_credentials(&caller, request.into_inner()).await?;
+        if !renews {
+            self.dismiss_agents(&caller, &cluster).await?;
+        }
+        Ok(Response::new(answer))
     }
 
     async fn confirm(&self, request: Request<v1::ConfirmRequest>) -> Answer<v1::ConfirmResponse> {

@@ -11,6 +11,8 @@ pub enum Service {
     Scheduler(With<berth_scheduler::Settings>),
     /// Makes each cluster match its bindings
     BindingSync(With<berth_binding_sync::Settings>),
+    /// Runs binding-sync inside one member, dialling out to the API
+    Agent(With<berth_binding_sync::pull::Settings>),
     /// Folds what the clusters report into status
     StatusAggregator(With<berth_status_aggregator::Settings>),
     /// Mirrors a hub into the API, and status back
@@ -39,6 +41,7 @@ pub async fn run(service: Service) -> Result<()> {
         Service::Api(with) => with.serve("api", berth_api::run).await,
         Service::Scheduler(with) => with.serve("scheduler", berth_scheduler::run).await,
         Service::BindingSync(with) => with.serve("binding-sync", berth_binding_sync::run).await,
+        Service::Agent(with) => with.serve("agent", berth_binding_sync::pull::run).await,
         Service::StatusAggregator(with) => with.serve("status-aggregator", berth_status_aggregator::run).await,
         Service::Bridge(with) => with.serve("bridge", berth_bridge::run).await,
     }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use berth_model::ObjectKey;
 use berth_proto::{
     Channel, Client, Connection,
-    v1::{self, operator_client::OperatorClient},
+    v1::{self, agents_client::AgentsClient, operator_client::OperatorClient},
 };
 use serde::Deserialize;
 use tonic::{Code, Status};
@@ -64,6 +64,7 @@ fn default_config() -> Option<PathBuf> {
 
 pub struct Server {
     url: String,
+    ca: String,
     connection: Connection,
 }
 
@@ -89,8 +90,22 @@ impl Server {
             (Some(path), ..) | (None, None, Some(path)) => read("token", path)?,
             _ => bail!("no token is configured: pass --token-file, or set BERTH_TOKEN_FILE or BERTH_TOKEN"),
         };
-        let connection = Connection::new(&url, read("CA certificate", ca)?.as_bytes(), &token)?;
-        Ok(Self { url, connection })
+        let ca = read("CA certificate", ca)?;
+        let connection = Connection::new(&url, ca.as_bytes(), &token)?;
+        Ok(Self { url, ca, connection })
+    }
+
+    pub fn first_url(&self) -> &str {
+        self.url.split(',').next().unwrap_or_default().trim()
+    }
+
+    /// PEM.
+    pub fn ca(&self) -> &str {
+        &self.ca
+    }
+
+    pub fn agents(&self) -> AgentsClient<Channel> {
+        self.connection.agents()
     }
 
     pub fn client(&self) -> Client {

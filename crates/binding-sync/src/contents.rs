@@ -7,9 +7,16 @@ use std::{
 };
 
 use berth_model::{Content, ContentHash};
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
 use quick_cache::{Weighter, sync::Cache};
 use tokio::sync::{mpsc, oneshot};
 use tonic::{Code, Status};
+
+use crate::{
+    agent::Batch,
+    kept::{Kept, named_by},
+};
 
 const CACHE_BYTES: u64 = 64 << 20;
 const BATCH: usize = 512;
@@ -31,6 +38,7 @@ pub struct Contents {
     cache: Arc<Cache<ContentHash, Content, BySize>>,
     needed: mpsc::UnboundedSender<(ContentHash, Waiter)>,
     expected: mpsc::UnboundedSender<ContentHash>,
+    kept: Option<Arc<Mutex<Kept>>>,
 }
 
 impl Contents {
@@ -50,10 +58,42 @@ impl Contents {
         let (needed, needs) = mpsc::unbounded_channel();
         let (expected, hints) = mpsc::unbounded_channel();
         tokio::spawn(Loader { cache: cache.clone(), fetch, waiting: HashMap::new() }.run(needs, hints));
-        Self { cache, needed, expected }
+        Self { cache, needed, expected, kept: None }
+    }
+
+    /// Makes [`Self::keep`] take effect. For one cluster only.
+    pub fn keeping(self) -> Self {
+        Self { kept: Some(Arc::default()), ..self }
+    }
+
+    /// Fetches all that a batch names, and holds it for as long as its bindings last. If that fails, what was kept stays.
+    pub async fn keep(&self, batch: &Batch) -> Result<(), Status> {
+        let Some(kept) = &self.kept else { return Ok(()) };
+        let hashes: HashSet<_> = batch.bindings.iter().flat_map(named_by).collect();
+        let mut answers = stream::iter(hashes).map(|hash| self.get(hash)).buffer_unordered(BATCH);
+        let mut fetched = Vec::new();
+        while let Some(answer) = answers.next().await {
+            match answer {
+                // Its binding is already being replaced, or a scheduler is behind: it is then kept when it is first used.
+                Err(error) if error.code() == Code::NotFound => {}
+                answer => fetched.push(answer?),
+            }
+        }
+        let mut kept = kept.lock();
+        kept.follow(batch);
+        fetched.iter().for_each(|content| kept.offer(content));
+        Ok(())
     }
 
     pub async fn get(&self, hash: ContentHash) -> Result<Content, Status> {
+        let Some(kept) = &self.kept else { return self.load(hash).await };
+        if let Some(content) = kept.lock().get(hash) {
+            return Ok(content);
+        }
+        self.load(hash).await.inspect(|content| kept.lock().offer(content))
+    }
+
+    async fn load(&self, hash: ContentHash) -> Result<Content, Status> {
         if let Some(content) = self.cache.get(&hash) {
             return Ok(content);
         }
@@ -64,7 +104,7 @@ impl Contents {
 
     /// Says that a content will be needed, so that it comes in one batch with others.
     pub fn expect(&self, hash: ContentHash) {
-        if !self.cache.contains_key(&hash) {
+        if self.kept.is_none() && !self.cache.contains_key(&hash) {
             let _ = self.expected.send(hash);
         }
     }

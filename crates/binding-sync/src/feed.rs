@@ -16,7 +16,7 @@ use crate::{
 
 pub async fn fetch_contents(scheduler: Connection, hashes: Vec<ContentHash>) -> Result<Vec<Content>, Status> {
     let hashes = hashes.iter().map(|hash| hash.0.into()).collect();
-    let answer = scheduler.scheduler().contents(v1::ContentsRequest { hashes }).await?;
+    let answer = scheduler.scheduler().contents(v1::ContentsRequest { hashes, ..<_>::default() }).await?;
     Ok(answer.into_inner().contents.into_iter().map(Content::from_json).collect())
 }
 
@@ -75,6 +75,7 @@ impl Feed<'_> {
                 credentials.send_replace(latest.clone());
             }
             let whole = Batch { cursor, ..std::mem::take(&mut batch) };
+            self.contents.keep(&whole).await?;
             let _ = self.agent.send(Input::Batch(Box::new(whole))).await;
             self.epoch.send_if_modified(|known| std::mem::replace(known, epoch) != epoch);
             backoff.reset();

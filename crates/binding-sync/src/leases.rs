@@ -13,9 +13,9 @@ use tokio::{
 use tonic::Status;
 use tracing::Instrument;
 
-use crate::{agent::Agent, contents::Contents, feed::Feed, permit::Permit, renewal, reporter::Reporter};
+use crate::{agent::Agent, cluster::Api, contents::Contents, feed::Feed, permit::Permit, renewal, reporter::Reporter};
 
-const INTERVAL: Duration = Duration::from_secs(1);
+pub const INTERVAL: Duration = Duration::from_secs(1);
 const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// What every cluster's agent shares.
@@ -27,9 +27,11 @@ pub struct Shared {
     pub reporter: Arc<Reporter>,
     pub stale_status: Duration,
     pub renew_token_seconds: i64,
+    /// The cluster that a pull agent runs in.
+    pub inside: Option<Api>,
 }
 
-struct Lease {
+pub struct Lease {
     fence: i64,
     end: watch::Sender<Instant>,
     task: JoinHandle<()>,
@@ -56,41 +58,52 @@ pub async fn hold(shared: Arc<Shared>, context: &Context) {
             let answer = call(&shared, context, false).await;
             context.set_ready(answer.is_ok());
             match answer {
-                Ok(answer) => adjust(&mut leases, &shared, answer, sent).await,
+                Ok(answer) => {
+                    let end = sent + Duration::from_millis(answer.lease_millis.into());
+                    adjust(&mut leases, &shared, answer.fences, end).await;
+                }
                 Err(error) => tracing::warn!(cause = error.message(), "cannot lease clusters"),
             }
         }
     };
     context.shutdown.run_until_cancelled(renewing).await;
+    give_up(leases, &shared, context).await;
+}
+
+pub async fn give_up(leases: HashMap<ClusterName, Lease>, shared: &Shared, context: &Context) {
     for lease in leases.into_values() {
         lease.end().await;
     }
-    if let Err(error) = call(&shared, context, true).await {
+    if let Err(error) = call(shared, context, true).await {
         tracing::warn!(cause = error.message(), "cannot give the leases up, so they will run out");
     }
 }
 
-async fn call(shared: &Shared, context: &Context, leave: bool) -> Result<v1::LeaseClustersResponse, Status> {
-    let request = v1::LeaseClustersRequest { holder: Some(context.holder.clone()), leave };
+pub async fn call(shared: &Shared, context: &Context, leave: bool) -> Result<v1::LeaseClustersResponse, Status> {
+    let request = v1::LeaseClustersRequest { holder: Some(context.holder.clone()), leave, ..<_>::default() };
     let answer = timeout(CALL_TIMEOUT, shared.scheduler.scheduler().lease_clusters(request)).await;
     Ok(answer.map_err(|_| Status::deadline_exceeded("no answer in time"))??.into_inner())
 }
 
-async fn adjust(
+pub fn fences(leases: &HashMap<ClusterName, Lease>) -> HashMap<String, i64> {
+    leases.iter().map(|(cluster, lease)| (cluster.to_string(), lease.fence)).collect()
+}
+
+/// Runs an agent for each of `fences` and for no other cluster, and lets them write until `end`.
+pub async fn adjust(
     leases: &mut HashMap<ClusterName, Lease>,
     shared: &Arc<Shared>,
-    answer: v1::LeaseClustersResponse,
-    sent: Instant,
+    fences: HashMap<String, i64>,
+    end: Instant,
 ) {
     // Under a new fence another replica may have had the cluster meanwhile, so nothing known of it can be trusted.
     let is_over = |cluster: &ClusterName, lease: &mut Lease| {
-        answer.fences.get(cluster.as_str()) != Some(&lease.fence) || lease.task.is_finished()
+        fences.get(cluster.as_str()) != Some(&lease.fence) || lease.task.is_finished()
     };
     for (_, lease) in leases.extract_if(is_over).collect::<Vec<_>>() {
         lease.end().await;
     }
-    let end = sent + Duration::from_millis(answer.lease_millis.into());
-    for (cluster, fence) in answer.fences {
+    for (cluster, fence) in fences {
         let lease = leases.entry(cluster.into()).or_insert_with_key(|cluster| {
             let (end, permit) = Permit::until(end);
             let span = tracing::info_span!("cluster", name = %cluster);
@@ -113,7 +126,9 @@ async fn serve(shared: Arc<Shared>, cluster: ClusterName, fence: i64, permit: Pe
     tokio::join!(
         feed.bindings(&shared.scheduler, &credentials),
         feed.recall(&shared.aggregator),
-        Agent::new(shared.contents.clone(), permit.clone(), outbox, shared.stale_status).run(inputs),
         renewal::keep_renewing(&cluster, &shared.api, &permit, shared.renew_token_seconds, latest),
+        Agent::new(shared.contents.clone(), permit.clone(), outbox, shared.stale_status)
+            .inside(shared.inside.clone())
+            .run(inputs),
     );
 }

@@ -6,8 +6,10 @@ mod contents;
 mod copy;
 mod feed;
 mod inventory;
+mod kept;
 mod leases;
 mod permit;
+pub mod pull;
 mod renewal;
 mod reporter;
 #[cfg(test)]
@@ -51,6 +53,7 @@ pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
         reporter: Arc::default(),
         renew_token_seconds: settings.renew_token_seconds.map_or(i64::MAX, |seconds| seconds.get().into()),
         stale_status: Duration::from_secs(settings.stale_status_seconds.into()),
+        inside: None,
     });
     tokio::select! {
         () = leases::hold(shared.clone(), &context) => {}

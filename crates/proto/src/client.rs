@@ -9,8 +9,8 @@ use tonic::{
 
 use crate::replicas::{self, Replicas};
 use crate::v1::{
-    access_control_client::AccessControlClient, berth_client::BerthClient, mirror_client::MirrorClient,
-    operator_client::OperatorClient, scheduler_client::SchedulerClient,
+    access_control_client::AccessControlClient, agents_client::AgentsClient, berth_client::BerthClient,
+    mirror_client::MirrorClient, operator_client::OperatorClient, scheduler_client::SchedulerClient,
     status_aggregator_client::StatusAggregatorClient,
 };
 
@@ -28,6 +28,8 @@ pub enum ConnectError {
     Url(String),
     #[error("the token has characters that a token cannot have")]
     Token,
+    #[error("HTTPS_PROXY is not an http:// URL")]
+    Proxy,
     #[error("the CA certificate cannot be used")]
     Tls(#[source] tonic::transport::Error),
 }
@@ -50,6 +52,25 @@ impl Connection {
     /// Calls are spread over every address of `urls`, which is one URL or several with commas between. `ca` is PEM.
     /// Must be called inside a Tokio runtime.
     pub fn new(urls: &str, ca: &[u8], token: &str) -> Result<Self, ConnectError> {
+        Self::over(urls, ca, token, |urls, tls| Ok(Replicas::find(urls, tls)))
+    }
+
+    /// As [`Self::new`], but if `HTTPS_PROXY` and `NO_PROXY` give the first URL a proxy, to that URL through it.
+    pub fn outward(urls: &str, ca: &[u8], token: &str) -> Result<Self, ConnectError> {
+        Self::over(urls, ca, token, |urls, tls| {
+            let Some(tunnel) = crate::proxy::tunnel_to(&urls[0])? else { return Ok(Replicas::find(urls, tls)) };
+            let endpoint = replicas::endpoint(urls[0].clone(), &urls[0], &tls).map_err(ConnectError::Tls)?;
+            Ok(Replicas::only(endpoint.connect_with_connector_lazy(tunnel)))
+        })
+    }
+
+    /// `way` gets at least one URL.
+    fn over(
+        urls: &str,
+        ca: &[u8],
+        token: &str,
+        way: impl FnOnce(Vec<Uri>, ClientTlsConfig) -> Result<Replicas, ConnectError>,
+    ) -> Result<Self, ConnectError> {
         let tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(ca));
         let checked = |text: &str| {
             let url = text.trim().parse::<Uri>().ok().filter(|url| url.scheme_str() == Some("https"));
@@ -60,7 +81,7 @@ impl Connection {
         let mut header: AsciiMetadataValue =
             format!("Bearer {}", token.trim()).parse().map_err(|_| ConnectError::Token)?;
         header.set_sensitive(true);
-        Ok(Self(InterceptedService::new(Replicas::find(urls, tls), Bearer(header))))
+        Ok(Self(InterceptedService::new(way(urls, tls)?, Bearer(header))))
     }
 
     pub fn berth(&self) -> Client {
@@ -73,6 +94,10 @@ impl Connection {
 
     pub fn access(&self) -> AccessControlClient<Channel> {
         AccessControlClient::new(self.0.clone())
+    }
+
+    pub fn agents(&self) -> AgentsClient<Channel> {
+        AgentsClient::new(self.0.clone())
     }
 
     pub fn mirror(&self) -> MirrorClient<Channel> {

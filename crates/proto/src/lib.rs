@@ -4,6 +4,7 @@ mod client;
 mod delivery;
 mod objects;
 mod observation;
+mod proxy;
 mod replicas;
 
 pub use client::{Channel, Client, ConnectError, Connection, MESSAGE_LIMIT};

@@ -80,6 +80,12 @@ impl Replicas {
         Self { found, turn: Arc::default() }
     }
 
+    /// For a way on which another party does the choosing.
+    pub fn only(channel: Channel) -> Self {
+        let found = Found::from([(SocketAddr::from(([0; 4], 0)), (Standing::Unasked, channel))]);
+        Self { found: watch::channel(Some(found)).1, turn: Arc::default() }
+    }
+
     async fn choose(mut self) -> Option<Channel> {
         let found = self.found.wait_for(Option::is_some).await.ok()?;
         let replicas = found.as_ref()?.values();

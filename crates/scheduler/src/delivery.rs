@@ -7,8 +7,8 @@ use berth_proto::{
     Bound,
     v1::{self, scheduler_server::Scheduler},
 };
-use berth_service::{Access, Caller, Context, Outlet, Streamed};
-use berth_store::{ContentCache, Error, LEASE, LeaseKind, Store};
+use berth_service::{Access, Caller, Context, Outlet, Streamed, Tokens};
+use berth_store::{ContentCache, Error, LEASE, LeaseKind, Store, agent_holder};
 use tonic::{Request, Response, Status};
 
 use crate::dispatch::{Dispatch, Notice, Topic};
@@ -22,6 +22,7 @@ pub struct Delivery {
     pub context: Context,
     pub contents: Arc<ContentCache>,
     pub dispatch: Arc<Dispatch>,
+    pub tokens: Tokens,
 }
 
 type Answer<T> = Result<Response<T>, Status>;
@@ -31,13 +32,19 @@ impl Scheduler for Delivery {
     type BindingsStream = Streamed<v1::BindingsResponse>;
 
     async fn lease_clusters(&self, request: Request<v1::LeaseClustersRequest>) -> Answer<v1::LeaseClustersResponse> {
-        let v1::LeaseClustersRequest { holder, leave } = request.into_inner();
+        let v1::LeaseClustersRequest { holder, leave, cluster } = request.into_inner();
         let holder = holder.ok_or_else(|| Status::invalid_argument("holder: must be given"))?;
-        if leave {
+        let is_agent = !cluster.is_empty();
+        let holder = if is_agent { agent_holder(&cluster, holder) } else { holder };
+        if leave || is_agent && !self.dispatch.may_be_pulled(&cluster).await {
             self.store.leave(LeaseKind::Cluster, &holder).await?;
             return Ok(Response::new(Default::default()));
         }
-        let fences = self.store.lease(LeaseKind::Cluster, &holder, &self.dispatch.fleet().await).await?;
+        let fences = if is_agent {
+            self.store.lease_to_agent(&cluster, &holder).await?
+        } else {
+            self.store.lease(LeaseKind::Cluster, &holder, &self.dispatch.pushed(&self.tokens.clusters()).await).await?
+        };
         let lease_millis = LEASE.as_millis() as u32;
         Ok(Response::new(v1::LeaseClustersResponse { fences: fences.into_iter().collect(), lease_millis }))
     }
@@ -60,6 +67,10 @@ impl Scheduler for Delivery {
         let hashes = request.get_ref().hashes.iter().map(|hash| ContentHash::try_from(hash.as_slice()));
         let hashes: Vec<_> =
             hashes.collect::<Result<_, _>>().map_err(|_| Status::invalid_argument("hashes: not 20 bytes"))?;
+        let cluster = &request.get_ref().cluster;
+        if !cluster.is_empty() && !self.dispatch.names_all(cluster, &hashes).await {
+            return Err(Status::not_found(format!("no binding of {cluster} names that content")));
+        }
         let (mut contents, mut bytes) = (Vec::new(), 0);
         for hashes in hashes.chunks(CONTENTS_A_READ) {
             let found = self.contents.load(hashes).await.map_err(|error| match error {

@@ -1,15 +1,17 @@
 //! Each cluster's bindings and credentials, as stored, for the streams to binding-sync.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
-use berth_model::{Binding, ClusterName, LostSpan, Past, Rendering, Revision, Workload, WorkloadId};
+use berth_model::{Binding, ClusterName, ContentHash, LostSpan, Past, Rendering, Revision, Workload, WorkloadId};
 use berth_proto::v1;
 use berth_service::{Board, Subscription};
 use parking_lot::Mutex;
 use tokio::sync::watch;
+
+use crate::named::Named;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Topic {
@@ -40,6 +42,9 @@ pub struct Dispatch {
 struct Posted {
     boards: HashMap<ClusterName, Arc<Board<Topic, Notice>>>,
     workloads: HashMap<WorkloadId, Arc<Workload>>,
+    with_credentials: HashSet<ClusterName>,
+    /// Only for the clusters whose agents have asked.
+    named: HashMap<ClusterName, Named>,
     cursor: Revision,
     lost: Vec<LostSpan>,
     /// The epoch up to which a person has released each cluster.
@@ -70,6 +75,10 @@ impl Dispatch {
             for cluster in clusters {
                 let [before, after] = [&old, &new].map(|workload| workload.as_ref()?.bindings.get(cluster));
                 if before != after {
+                    if let Some(named) = posted.named.get_mut(cluster) {
+                        old.iter().for_each(|old| named.remove(old, cluster));
+                        new.iter().for_each(|new| named.add(new, cluster));
+                    }
                     let notice = after.zip(new.as_ref()).map(|(binding, workload)| {
                         let rendering = binding.rendering.and_then(|hash| workload.renderings.get(&hash).cloned());
                         Notice::Binding(binding.clone(), rendering)
@@ -109,13 +118,19 @@ impl Dispatch {
 
     pub fn post_credentials(&self, cluster: ClusterName, credentials: Option<v1::Credentials>) {
         let notice = credentials.map(|credentials| Notice::Credentials(Box::new(credentials)));
-        self.posted.lock().boards.entry(cluster).or_default().post([(Topic::Credentials, notice)]);
+        let mut posted = self.posted.lock();
+        match notice {
+            Some(_) => posted.with_credentials.insert(cluster.clone()),
+            None => posted.with_credentials.remove(&cluster),
+        };
+        posted.boards.entry(cluster).or_default().post([(Topic::Credentials, notice)]);
     }
 
     pub fn clusters(&self) -> Vec<ClusterName> {
         self.posted.lock().boards.keys().cloned().collect()
     }
 
+    /// `clusters` is sorted.
     pub fn set_fleet(&self, clusters: Vec<String>) {
         self.fleet.send_replace(Some(Arc::new(clusters)));
     }
@@ -124,6 +139,30 @@ impl Dispatch {
     pub async fn fleet(&self) -> Arc<Vec<String>> {
         let mut fleet = self.fleet.subscribe();
         fleet.wait_for(Option::is_some).await.ok().and_then(|fleet| fleet.clone()).unwrap_or_default()
+    }
+
+    /// The fleet without the clusters that are left to their agents. Credentials outrank an agent.
+    pub async fn pushed(&self, with_agents: &HashSet<ClusterName>) -> Vec<String> {
+        let (fleet, posted) = (self.fleet().await, self.posted.lock());
+        let is_pushed = |name: &str| posted.with_credentials.contains(name) || !with_agents.contains(name);
+        fleet.iter().filter(|name| is_pushed(name)).cloned().collect()
+    }
+
+    pub async fn may_be_pulled(&self, cluster: &str) -> bool {
+        let in_fleet = self.fleet().await.binary_search_by(|name| name.as_str().cmp(cluster)).is_ok();
+        in_fleet && !self.posted.lock().with_credentials.contains(cluster)
+    }
+
+    /// Whether the cluster's bindings name every one of these contents.
+    pub async fn names_all(&self, cluster: &str, hashes: &[ContentHash]) -> bool {
+        self.fleet().await;
+        let Posted { named, workloads, .. } = &mut *self.posted.lock();
+        let named = named.entry(cluster.into()).or_insert_with(|| {
+            let mut named = Named::default();
+            workloads.values().for_each(|workload| named.add(workload, cluster));
+            named
+        });
+        hashes.iter().all(|hash| named.contains(hash))
     }
 
     pub async fn subscribe(&self, cluster: ClusterName) -> Subscription<Topic, Notice> {

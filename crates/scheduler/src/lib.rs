@@ -6,6 +6,7 @@ mod dispatch;
 mod engine;
 mod health;
 mod inputs;
+mod named;
 mod queue;
 
 use std::sync::Arc;
@@ -48,8 +49,9 @@ pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
     context.spawn(Engine::new(store.clone(), contents.clone(), inputs).run(context.clone(), shards, health, progress));
     context.spawn(store.clone().keep_compact::<feeds::Workloads>());
 
-    let gate = store.tokens(&context).gate(&[Access::Service]);
-    let delivery = Delivery { store: store.clone(), context: context.clone(), contents, dispatch };
+    let tokens = store.tokens(&context);
+    let gate = tokens.gate(&[Access::Service]);
+    let delivery = Delivery { store: store.clone(), context: context.clone(), contents, dispatch, tokens };
     let routes = Routes::new(SchedulerServer::with_interceptor(delivery, gate));
     let shards = async {
         store.keep_shards(LeaseKind::Scheduler, &context, held, reached).await;

@@ -1,5 +1,6 @@
 //! What every Berth service needs: settings, TLS, tokens, telemetry, probes and shutdown.
 
+mod agents;
 mod backoff;
 mod board;
 mod context;
@@ -9,6 +10,7 @@ mod server;
 mod telemetry;
 mod tokens;
 
+pub use agents::{agent_token_name, join_token_name};
 pub use backoff::Backoff;
 pub use board::{Board, Subscription};
 pub use context::{Common, Context, run};

@@ -1,6 +1,9 @@
 //! Who a call is from.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use berth_model::{Act, ContentHash, SmolStr};
 use jiff::Timestamp;
@@ -59,7 +62,7 @@ pub struct Caller {
     pub role: Access,
     /// As [`Token::subject`].
     pub subject: SmolStr,
-    hash: ContentHash,
+    pub hash: ContentHash,
     known: watch::Receiver<Known>,
 }
 
@@ -118,6 +121,11 @@ impl Tokens {
     /// Returns once this process knows the token, or with `known` false no longer does.
     pub async fn until_known(&self, hash: ContentHash, known: bool) {
         let _ = self.0.subscribe().wait_for(|tokens| tokens.contains_key(&hash) == known).await;
+    }
+
+    /// The clusters that an agent's token or a join token names.
+    pub fn clusters(&self) -> HashSet<SmolStr> {
+        self.0.borrow().values().filter_map(|(_, token)| token.cluster().map(Into::into)).collect()
     }
 
     pub fn gate(&self, roles: &'static [Access]) -> Gate {

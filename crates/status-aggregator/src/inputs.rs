@@ -9,7 +9,7 @@ use berth_kinds::Kind;
 use berth_model::{ClusterState, ObjectKey, Revision, Status};
 use berth_store::{
     Error, Follower, Result, Row, Store,
-    feeds::{Clusters, Intents, Observations, Operated, Seen, Sighting, Statuses, Workloads},
+    feeds::{Clusters, Intents, Observations, Operated, Seen, Sighting, Statuses, Tokens, Workloads},
 };
 use itertools::Itertools;
 
@@ -30,6 +30,7 @@ pub struct Inputs {
     pub workloads: Follower<Workloads>,
     observations: Follower<Observations>,
     pub operations: Follower<Operated>,
+    tokens: Follower<Tokens>,
     store: Store,
     health: Arc<Health>,
     untold: HashSet<Seen>,
@@ -46,6 +47,7 @@ impl Inputs {
             workloads: store.follow(None),
             observations: store.follow(None),
             operations: store.follow(None),
+            tokens: store.follow(None),
             store: store.clone(),
             health,
             untold: HashSet::new(),
@@ -73,6 +75,7 @@ impl Inputs {
             () = self.workloads.changed() => {}
             () = self.observations.changed() => {}
             () = self.operations.changed() => {}
+            () = self.tokens.changed() => {}
             () = self.cluster_feed.changed() => {}
             () = self.status_feed.changed() => {}
         }
@@ -112,6 +115,11 @@ impl Inputs {
         if let Some(changes) = self.operations.read().await? {
             for row in changes.against(|| self.view.operations.keys().cloned()) {
                 self.view.set_operations(row.key, row.value);
+            }
+        }
+        if let Some(changes) = self.tokens.read().await? {
+            for row in changes.against(|| self.view.agent_tokens.keys().cloned()) {
+                self.view.set_agent_token(row.key, row.value.and_then(|token| token.cluster().map(Into::into)));
             }
         }
         self.tell_scheduler();

@@ -63,6 +63,8 @@ pub struct View {
     /// As stored by whichever replica holds each cluster's shard.
     pub clusters: HashMap<ClusterName, ClusterState>,
     pub operations: HashMap<Scope, Operations>,
+    /// The clusters of agents' tokens and of join tokens, by the tokens' names.
+    pub agent_tokens: HashMap<SmolStr, ClusterName>,
     /// The compiled rules of custom kinds.
     pub kinds: HashMap<ContentHash, Kind>,
     /// The scheduler has dealt with all intent up to here, so an older object without a workload is not about to get one.
@@ -177,6 +179,12 @@ impl View {
             }
             _ => {}
         }
+    }
+
+    pub fn set_agent_token(&mut self, name: SmolStr, cluster: Option<ClusterName>) {
+        let old = self.agent_tokens.remove(&name);
+        self.stale.extend(old.iter().chain(&cluster).map(|cluster| ObjectKey::of_cluster(cluster)));
+        self.agent_tokens.extend(cluster.map(|cluster| (name, cluster)));
     }
 
     pub fn set_operations(&mut self, scope: Scope, operations: Option<Operations>) {

@@ -37,6 +37,11 @@ impl LeaseKind {
 /// The fence of each lease, by its name.
 pub type Fences = BTreeMap<String, i64>;
 
+/// Names a pull agent so that it can pass for no other holder, and takes no share from the pushing replicas.
+pub fn agent_holder(cluster: &str, holder: Holder) -> Holder {
+    Holder { name: format!("agent/{cluster}/{}", holder.name), ..holder }
+}
+
 impl Store {
     /// Renews the holder's leases, and takes or gives up some so that it has its share of `names`.
     pub async fn lease(&self, kind: LeaseKind, holder: &Holder, names: &[String]) -> Result<Fences> {
@@ -55,7 +60,7 @@ impl Store {
         let others: i64 = sqlx::query_scalar(
             "WITH renewed AS (INSERT INTO holders VALUES ($1, $2, $3, clock_timestamp() + make_interval(secs => $4)) \
                  ON CONFLICT (kind, name) DO UPDATE SET expires = excluded.expires) \
-             SELECT count(*) FROM holders WHERE kind = $1 AND name <> $2",
+             SELECT count(*) FROM holders WHERE kind = $1 AND name <> $2 AND name NOT LIKE 'agent/%'",
         )
         .bind(kind)
         .bind(&holder.name)
@@ -104,6 +109,23 @@ impl Store {
         }
         tx.commit().await?;
         Ok(mine)
+    }
+
+    /// Takes or renews one cluster's lease for its pull agent, whose `holder` is from [`agent_holder`].
+    pub async fn lease_to_agent(&self, cluster: &str, holder: &Holder) -> Result<Fences> {
+        // There is an agent for each cluster, so a renewal must neither read nor lock the others' leases.
+        let renewal = sqlx::query_as(
+            "WITH renewed AS (UPDATE holders SET expires = clock_timestamp() + make_interval(secs => $4) \
+                 WHERE kind = $1 AND name = $2 AND instance = $3 RETURNING name) \
+             SELECT l.name, fence FROM leases l JOIN renewed r ON l.holder = r.name WHERE kind = $1 AND l.name = $5",
+        );
+        let renewal = renewal.bind(LeaseKind::Cluster.name()).bind(&holder.name).bind(&holder.instance);
+        let renewal = renewal.bind(LEASE.as_secs_f64()).bind(cluster);
+        let renewed: Option<(String, i64)> = renewal.fetch_optional(&mut *self.connection().await?).await?;
+        match renewed {
+            Some(lease) => Ok(Fences::from([lease])),
+            None => self.lease(LeaseKind::Cluster, holder, &[cluster.to_owned()]).await,
+        }
     }
 
     /// Gives up every lease, so that others need not wait for them to lapse.

@@ -23,7 +23,7 @@ pub use cache::ContentCache;
 pub use connect::{Database, Store};
 pub use error::{Error, Result};
 pub use feed::{Changes, Feed, FeedKey, Follower, Row};
-pub use leases::{Fences, LEASE, LeaseKind};
+pub use leases::{Fences, LEASE, LeaseKind, agent_holder};
 pub use reports::Receipt;
 pub use shards::{Checkpoint, Progress, Shard, Shards};
 pub use write::{Transaction, Writer};

@@ -3,15 +3,15 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use berth_dialects::admit::{self, Manifests, Namespace, check_name};
 use berth_model::{Fault, Labels, ObjectKey, rules::API_VERSION};
-use berth_proto::v1::SetCredentialsRequest;
+use berth_proto::v1::{self, SetCredentialsRequest};
 use serde_json::{Value, json};
 
-use super::member::Access;
+use super::{member::Access, pull};
 use crate::{
     commands::apply::apply,
     input::File,
     server::Server,
-    terminal::{Problems, note, say},
+    terminal::{Problems, note, print, say},
     view::{Shown, reference},
 };
 
@@ -33,7 +33,8 @@ pub struct Args {
     /// One of its zones
     #[arg(long = "zone", value_name = "ZONE", value_delimiter = ',')]
     zones: Vec<String>,
-    /// Its URL as Berth's services reach it, if that is not the kubeconfig's
+    /// Its URL as Berth's services reach it, if that is not the kubeconfig's; with --pull, the API's URL as the
+    /// agent reaches it
     #[arg(long, value_name = "URL", value_parser = address)]
     address: Option<String>,
     /// The name to expect in its certificate [default: the one that the kubeconfig expects]
@@ -42,10 +43,19 @@ pub struct Args {
     /// Store only the credentials, for a Cluster that is kept on the hub or in a file
     #[arg(long, conflicts_with_all = ["labels", "provider", "region", "zones"])]
     credentials_only: bool,
+    /// Print a manifest that runs an agent in the member, and keep no credentials for it
+    #[arg(long, requires = "name", conflicts_with_all = ["context", "kubeconfig", "tls_server_name"])]
+    pull: bool,
+    /// The image of Berth for the agent [default: berth:VERSION]
+    #[arg(long, requires = "pull")]
+    image: Option<String>,
 }
 
 /// Everything that can be refused is refused before the member is touched.
 pub async fn run(args: Args, server: &Server) -> Result<()> {
+    if let Some(name) = args.name.as_ref().filter(|_| args.pull) {
+        return join_by_pull(&args, name, server).await;
+    }
     let member = args.access.read().await?;
     let mut credentials = member.credentials()?;
     if let Some(address) = &args.address {
@@ -60,27 +70,44 @@ pub async fn run(args: Args, server: &Server) -> Result<()> {
 
     let name = args.name.clone().map_or_else(|| name_from(&member.context), Ok)?;
     let key = ObjectKey::of_cluster(&name);
-    let manifest = args.manifest(&name);
-    let file = File { name: "cluster".into(), bytes: manifest.to_string().into() };
-    check(&file).map_err(|faults| Problems::of(faults.into_iter().map(|it| Fault { file: None, line: None, ..it })))?;
-    let existing = server.get(&key).await?.and_then(|answer| answer.object).map(Shown::try_from).transpose()?;
+    let missing = args.missing_cluster(&name, server).await?;
 
     credentials.token = member.connect()?.create(&name).await?;
     let request = SetCredentialsRequest { cluster: name, credentials: Some(credentials), ..<_>::default() };
     server.client().set_credentials(request).await?;
     say(format_args!("{} credentials stored", reference(&key)))?;
 
-    match existing {
-        None if !args.credentials_only => return apply(server, vec![file], "").await,
-        Some(existing) if !is_within(&manifest, &existing.manifest) => {
-            note(format_args!("warning: {key} exists, so its labels, provider, region and zones stay as they are"));
-        }
-        _ => {}
+    match missing {
+        Some(file) => apply(server, vec![file], "").await,
+        None => Ok(()),
     }
-    Ok(())
+}
+
+/// Standard output gets the manifest and nothing else. The token is made first, so that no replica starts to push.
+async fn join_by_pull(args: &Args, name: &str, server: &Server) -> Result<()> {
+    let missing = args.missing_cluster(name, server).await?;
+    let manifest = pull::invite(server, name, args.address.as_deref(), args.image.as_deref()).await?;
+    if let Some(File { name, bytes }) = missing {
+        let files = vec![v1::File { name, content: Some(v1::file::Content::Data(bytes)) }];
+        server.client().apply(v1::ApplyRequest { files, ..<_>::default() }).await?;
+    }
+    print(&manifest)
 }
 
 impl Args {
+    /// The `Cluster` that is to be created, if any.
+    async fn missing_cluster(&self, name: &str, server: &Server) -> Result<Option<File>> {
+        let (key, manifest) = (ObjectKey::of_cluster(name), self.manifest(name));
+        let file = File { name: "cluster".into(), bytes: manifest.to_string().into() };
+        check(&file)
+            .map_err(|faults| Problems::of(faults.into_iter().map(|it| Fault { file: None, line: None, ..it })))?;
+        let existing = server.get(&key).await?.and_then(|answer| answer.object).map(Shown::try_from).transpose()?;
+        if existing.as_ref().is_some_and(|existing| !is_within(&manifest, &existing.manifest)) {
+            note(format_args!("warning: {key} exists, so its labels, provider, region and zones stay as they are"));
+        }
+        Ok((existing.is_none() && !self.credentials_only).then_some(file))
+    }
+
     fn manifest(&self, name: &str) -> Value {
         let labels: Labels = self.labels.iter().cloned().collect();
         let zones = Some(&self.zones).filter(|zones| !zones.is_empty());

@@ -57,7 +57,10 @@ pub async fn run(Args { name, access }: Args, server: &Server) -> Result<()> {
     match account {
         Some(_) => say("ServiceAccount berth-system/berth and its ClusterRoleBinding removed from the member"),
         None if access.is_given() => Ok(()),
-        None => say("Berth's ServiceAccount stays on the member; run this again with --context to remove it"),
+        None => {
+            say("Berth's ServiceAccount stays on the member; run this again with --context to remove it. If it has an \
+             agent, remove that with `kubectl delete namespace/berth-agent clusterrolebinding/berth-agent`")
+        }
     }
 }
 

@@ -4,6 +4,7 @@ mod drain;
 mod join;
 mod leave;
 mod member;
+mod pull;
 mod running;
 
 use anyhow::Result;
@@ -13,7 +14,7 @@ use crate::server::Server;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Give Berth an account on a cluster of your kubeconfig, and register the cluster
+    /// Give Berth an account on a cluster of your kubeconfig, or with --pull print its agent's manifest, and register the cluster
     Join(join::Args),
     /// Make Berth forget a cluster; what runs there keeps running
     Leave(leave::Args),

@@ -7,6 +7,7 @@ mod kubefleet;
 mod operations;
 mod outages;
 mod placing;
+mod pulling;
 mod renewal;
 mod rig;
 mod rollouts;

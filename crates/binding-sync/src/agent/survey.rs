@@ -78,6 +78,8 @@ pub struct Survey {
     /// Rises with each connection, so that late news from an earlier one is dropped.
     pub epoch: u64,
     credentials: Option<Option<Credentials>>,
+    /// A pull agent's own way to its cluster, in place of credentials.
+    inside: Option<Api>,
     pub api: Option<Api>,
     pub reach: Reach,
     pub discovery: Arc<Discovery>,
@@ -112,6 +114,7 @@ impl Survey {
             tasks: JoinSet::new(),
             epoch: 0,
             credentials: None,
+            inside: None,
             api: None,
             reach: Reach::Unknown,
             discovery: Arc::default(),
@@ -231,7 +234,8 @@ impl Survey {
         self.outsiders = Outsiders::default();
         self.failing.clear();
         (self.epoch, self.swept, self.api) = (self.epoch + 1, false, None);
-        let api = match self.credentials.as_ref().and_then(Option::as_ref).map(Api::new) {
+        let given = || self.credentials.as_ref().and_then(Option::as_ref).map(Api::new);
+        let api = match self.inside.clone().map(Ok).or_else(given) {
             Some(Ok(api)) => api,
             Some(Err(why)) => return self.reach = Reach::Unreachable(format!("its credentials cannot be used: {why}")),
             None => return self.reach = Reach::Unreachable("it has no credentials: run `berth cluster join`".into()),
@@ -327,6 +331,11 @@ async fn has_copies(api: &Api, resource: &Resource) -> Result<bool, ApiError> {
 }
 
 impl Agent {
+    pub fn inside(mut self, cluster: Option<Api>) -> Self {
+        self.survey.inside = cluster;
+        self
+    }
+
     pub(super) fn connect(&mut self, credentials: Option<Credentials>) {
         if self.survey.credentials.as_ref() != Some(&credentials) {
             self.survey.credentials = Some(credentials);

@@ -138,6 +138,10 @@ impl Api {
         config.proxy_url = proxy.map_err(|_| "the proxy is not a URL")?;
         config.tls_server_name = given(&credentials.tls_server_name);
         config.auth_info.token = given(credentials.token.trim()).map(Into::into);
+        Self::with(config)
+    }
+
+    pub fn with(mut config: Config) -> Result<Self, String> {
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         // A write that is repeated behind the agent's back could outlast its lease.
         config.default_retry = false;

@@ -7,7 +7,7 @@ mod watch;
 
 use std::time::Duration;
 
-pub use api::{Api, ApiError, Form};
+pub use api::{Api, ApiError, Form, escape};
 pub use discovery::{Discovery, Resource, discover};
 pub use probe::{Reach, probe};
 pub use watch::{Event, Listing, follow};

@@ -73,7 +73,10 @@ impl Wiring {
         };
         let mut services = Vec::new();
         for (name, port) in &self.api {
-            services.push(self.start("api", name, server(name, port))?);
+            let launch = server(name, port)
+                .env("BERTH_SCHEDULER_URL", self.way(name, &self.scheduler))
+                .env("BERTH_AGGREGATOR_URL", self.way(name, &self.aggregator));
+            services.push(self.start("api", name, launch)?);
         }
         for (name, port) in &self.aggregator {
             services.push(self.start("status-aggregator", name, server(name, port))?);

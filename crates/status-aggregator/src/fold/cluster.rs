@@ -6,6 +6,7 @@ use berth_model::{
     Act, ClusterState, Condition, Node, ObjectKey, Quantity, Resources, Scope, SmolStr, Truth,
     rules::{ClusterRule, ConditionOperator, ConditionTest, Rule, Taint},
 };
+use berth_service::{agent_token_name, join_token_name};
 use itertools::Itertools;
 use jiff::Timestamp;
 
@@ -52,9 +53,17 @@ pub fn verdicts(view: &View, name: &str) -> Vec<(&'static str, Verdict)> {
 fn readiness(view: &View, name: &str) -> Verdict {
     let trouble = view.facts.get(name).and_then(|facts| facts.trouble.clone());
     let unknown = |reason, message| Verdict { status: Truth::Unknown, reason, message };
+    let [invited, enrolled] =
+        [join_token_name(name), agent_token_name(name)].map(|it| view.agent_tokens.contains_key(&it));
     match view.clusters.get(name).map(|state| state.ready) {
         Some(Truth::True) => Verdict::yes("Ready", ""),
         Some(Truth::False) => Verdict::no("Unusable", trouble.unwrap_or_default()),
+        Some(Truth::Unknown) if enrolled => {
+            unknown("Silent", trouble.unwrap_or_else(|| "its agent has stopped calling".into()))
+        }
+        Some(Truth::Unknown) | None if invited || enrolled => {
+            unknown("NotReported", "its agent has not called yet".into())
+        }
         Some(Truth::Unknown) => {
             unknown("Silent", trouble.unwrap_or_else(|| "binding-sync has stopped reporting on it".into()))
         }

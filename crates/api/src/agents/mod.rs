@@ -1,0 +1,105 @@
+//! Pull mode: the service `Agents`, which gives a cluster's agent its token, and the relay of that agent's calls.
+
+mod relay;
+
+use std::time::Duration;
+
+use berth_model::{Act, ContentHash, Fault, ObjectKey, SmolStr};
+use berth_proto::{
+    refusal,
+    v1::{self, agents_server::Agents},
+};
+use berth_service::{Access, Caller, Token, agent_token_name, credentials::random_hex, join_token_name};
+use berth_store::{Deed, feeds::Tokens};
+use jiff::{SignedDuration, Timestamp};
+pub use relay::{Relay, Upstreams};
+use tonic::{Request, Response, Status};
+
+use crate::{
+    Api,
+    access::tokens::key_of_token,
+    public::{ADMIN, Answer},
+};
+
+pub const AGENT: &[Access] = &[Access::Agent];
+/// Several times what an agent sends at once.
+pub const REPORT_LIMIT: usize = 32 << 20;
+const JOIN_WITHIN: SignedDuration = SignedDuration::from_hours(1);
+/// How long an answer waits for this replica to go by the change.
+const UPTAKE: Duration = Duration::from_secs(5);
+
+#[tonic::async_trait]
+impl Agents for Api {
+    async fn invite(&self, request: Request<v1::InviteRequest>) -> Answer<v1::InviteResponse> {
+        let (caller, cluster) = (Caller::of(&request, ADMIN)?, request.into_inner().cluster);
+        if berth_dialects::admit::check_name(&ObjectKey::of_cluster(&cluster)).is_err() {
+            return Err(refusal(&[Fault::new("cluster", "must be a Cluster's name")]));
+        }
+        let join_token = random_hex::<32>().map_err(|_| Status::unavailable("the system gave no random bytes"))?;
+        let (name, expires) = (join_token_name(&cluster), Timestamp::now() + JOIN_WITHIN);
+        let token = Token {
+            expires: Some(expires),
+            ..agent_token(&cluster, &caller, ContentHash::of_bytes(join_token.as_bytes()))
+        };
+
+        let mut writer = self.store.begin().await?.lock::<Tokens>().await?;
+        writer
+            .audit(&caller.name, &[Deed { action: "Created", subject: Some(&key_of_token(&name)), detail: "" }])
+            .await?;
+        writer.commit([(&name, Some(&token))]).await?;
+        // Credentials outrank tokens, so this is the step that ends pushing.
+        self.store_credentials(&caller, v1::SetCredentialsRequest { cluster, ..<_>::default() }).await?;
+        let _ = tokio::time::timeout(UPTAKE, self.tokens.until_known(token.hash, true)).await;
+        Ok(Response::new(v1::InviteResponse { join_token, expires: format!("{expires:.0}") }))
+    }
+
+    async fn enroll(&self, request: Request<v1::EnrollRequest>) -> Answer<v1::EnrollResponse> {
+        let caller = Caller::of(&request, AGENT)?;
+        if !caller.is_joining() {
+            return Err(Status::permission_denied(format!("the token {:?} is not a join token", caller.name)));
+        }
+        let hash = ContentHash::try_from(request.get_ref().token_hash.as_slice());
+        let hash = hash.map_err(|_| refusal(&[Fault::new("token_hash", "must be 20 bytes")]))?;
+
+        let mut writer = self.store.begin().await?.lock::<Tokens>().await?;
+        let stored = writer.all("").await?;
+        let is_stored = |hash| stored.iter().flat_map(|row| &row.value).any(|token| token.hash == hash);
+        // The gate went by this replica's memory. Only the lock decides between two uses at once.
+        if !is_stored(caller.hash) {
+            return Err(Status::unauthenticated("the join token has been used or replaced"));
+        }
+        if is_stored(hash) {
+            return Err(refusal(&[Fault::new("token_hash", "must be that of a new token")]));
+        }
+        let (name, token) = (agent_token_name(&caller.subject), agent_token(&caller.subject, &caller, hash));
+        writer
+            .audit(&caller.name, &[Deed { action: "Created", subject: Some(&key_of_token(&name)), detail: "" }])
+            .await?;
+        writer.commit([(&caller.name, None), (&name, Some(&token))]).await?;
+        let _ = tokio::time::timeout(UPTAKE, self.tokens.until_known(hash, true)).await;
+        Ok(Response::new(v1::EnrollResponse {}))
+    }
+}
+
+fn agent_token(cluster: &str, maker: &Caller, hash: ContentHash) -> Token {
+    let created = Act { by: maker.name.clone(), at: Timestamp::now(), note: String::new() };
+    Token { hash, role: Access::Agent, subject: cluster.into(), expires: None, created: Some(created) }
+}
+
+impl Api {
+    /// Revokes every token that names the cluster.
+    pub(crate) async fn dismiss_agents(&self, caller: &Caller, cluster: &str) -> Result<(), Status> {
+        let mut writer = self.store.begin().await?.lock::<Tokens>().await?;
+        let stored = writer.all("").await?.into_iter().filter_map(|row| Some((row.key, row.value?)));
+        let revoked: Vec<(SmolStr, Token)> = stored.filter(|(_, token)| token.cluster() == Some(cluster)).collect();
+        for (name, _) in &revoked {
+            let deed = Deed { action: "Revoked", subject: Some(&key_of_token(name)), detail: "" };
+            writer.audit(&caller.name, &[deed]).await?;
+        }
+        writer.commit(revoked.iter().map(|(name, _)| (name, None)).collect::<Vec<_>>()).await?;
+        for (_, token) in &revoked {
+            let _ = tokio::time::timeout(UPTAKE, self.tokens.until_known(token.hash, false)).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,105 @@
+//! Pull mode: binding-sync inside the one cluster that it serves, dialling out to the API.
+
+mod enrolment;
+mod seat;
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use anyhow::{Context as _, anyhow};
+use berth_proto::Connection;
+use berth_service::{Context, credentials};
+use tokio::{
+    sync::watch,
+    time::{Instant, MissedTickBehavior, interval},
+};
+use tonic::Code;
+
+use self::seat::Seat;
+use crate::{
+    cluster::Api,
+    contents::Contents,
+    feed,
+    leases::{self, Shared},
+};
+
+#[derive(clap::Args, Clone, Debug)]
+pub struct Settings {
+    /// Where the API is. It is reached through HTTPS_PROXY, unless NO_PROXY names it.
+    #[arg(long, env = "BERTH_API_URL")]
+    pub api_url: String,
+    /// The namespace in which the agent keeps its token and its Lease.
+    #[arg(long, env = "BERTH_AGENT_NAMESPACE", default_value = "berth-agent")]
+    pub agent_namespace: String,
+    /// How long a Deployment's status may disagree with its Pods before they are believed instead.
+    #[arg(long, env = "BERTH_STALE_STATUS_SECONDS", default_value_t = 30)]
+    pub stale_status_seconds: u32,
+}
+
+/// Returns after a clean stop.
+pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
+    // The causes of a parse error quote the kubeconfig, which holds keys.
+    let config = kube::Config::infer().await;
+    let mut config =
+        config.map_err(|_| anyhow!("the agent needs a pod's ServiceAccount token, or a valid KUBECONFIG"))?;
+    // The proxy is the way out of the cluster, not the way to it.
+    config.proxy_url = None;
+    let member = Api::with(config).map_err(|why| anyhow!("cannot use the cluster's credentials: {why}"))?;
+    let ca = context.credential(credentials::CA)?;
+    let dial =
+        |token: &str| Connection::outward(&settings.api_url, ca.as_bytes(), token).context("cannot dial BERTH_API_URL");
+
+    let enrolled = enrolment::enrol(&member, &settings.agent_namespace, &context, dial);
+    let Some(api) = context.shutdown.run_until_cancelled(enrolled).await.transpose()? else { return Ok(()) };
+    let source = api.clone();
+    let shared = Arc::new(Shared {
+        scheduler: api.clone(),
+        aggregator: api.clone(),
+        api,
+        contents: Contents::new(move |hashes| feed::fetch_contents(source.clone(), hashes)).keeping(),
+        reporter: Arc::default(),
+        renew_token_seconds: i64::MAX,
+        stale_status: Duration::from_secs(settings.stale_status_seconds.into()),
+        inside: Some(member.clone()),
+    });
+    let seat = Seat::new(member, &settings.agent_namespace, context.holder.name.clone());
+    let (publish, seated) = watch::channel(None);
+    tokio::select! {
+        () = serve(&shared, &context, seated) => {}
+        () = seat.keep(publish) => {}
+        () = shared.reporter.run(&shared.aggregator) => {}
+    }
+    seat.give_up().await;
+    Ok(())
+}
+
+/// Berth's lease says which cluster this is, and fences the reports. How long the agent may write is up to the seat
+/// alone, so it goes on when Berth cannot be reached, and stops when Berth says so.
+async fn serve(shared: &Arc<Shared>, context: &Context, seated: watch::Receiver<Option<Instant>>) {
+    let mut held = HashMap::new();
+    let mut ticks = interval(leases::INTERVAL);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let renewing = async {
+        loop {
+            ticks.tick().await;
+            let stands_by = seated.borrow().is_none();
+            let answer = leases::call(shared, context, stands_by).await;
+            context.set_ready(answer.is_ok());
+            let fences = match answer {
+                Ok(answer) => answer.fences,
+                Err(error) if error.code() == Code::Unauthenticated => {
+                    tracing::warn!("Berth refuses the agent's token; `berth cluster join --pull` gives a new one");
+                    HashMap::new()
+                }
+                Err(error) => {
+                    tracing::warn!(cause = error.message(), "cannot reach Berth, so the last bindings stay in force");
+                    leases::fences(&held)
+                }
+            };
+            let seat = *seated.borrow();
+            let (fences, end) = seat.map_or_else(|| (HashMap::new(), Instant::now()), |end| (fences, end));
+            leases::adjust(&mut held, shared, fences, end).await;
+        }
+    };
+    context.shutdown.run_until_cancelled(renewing).await;
+    leases::give_up(held, shared, context).await;
+}
