@@ -2,6 +2,7 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: berth-agent
+  labels: {berth.dev/part: credentials}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -23,6 +24,7 @@ kind: Secret
 metadata:
   name: berth-agent-join
   namespace: berth-agent
+  labels: {berth.dev/part: credentials}
 stringData:
   ca.crt: $ca
   join.token: $token
