@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use berth_model::{ClusterName, WorkloadId};
 use berth_proto::{Connection, v1};
-use berth_service::Backoff;
+use berth_service::{Backoff, Pace};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::{
@@ -82,6 +82,7 @@ impl Reporter {
 
     pub async fn run(&self, aggregator: &Connection) {
         let (mut sequence, mut heartbeat, mut backoff) = (0, Instant::now(), Backoff::new());
+        let mut pace = Pace::new(Duration::from_millis(30));
         loop {
             let beat = Instant::now() >= heartbeat;
             let taken = self.take(beat);
@@ -103,6 +104,7 @@ impl Reporter {
                         true,
                     );
                     backoff.reset();
+                    pace.wait().await;
                 }
                 Err(error) => {
                     tracing::warn!(cause = error.message(), "cannot report to the status-aggregator");

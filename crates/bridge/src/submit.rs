@@ -5,6 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use anyhow::{Context as _, Result, bail};
 use berth_model::{Content, ContentHash};
 use berth_proto::{key_of, v1, v1::declined::Cause};
+use berth_service::Pace;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout, timeout_at};
@@ -45,7 +46,7 @@ pub async fn attach(session: &Session) -> Result<()> {
 
 /// Submits whatever has queued, again and again. After a failure it is not known what `api` has, so that ends it.
 pub async fn keep_submitting(session: &Session) -> Result<()> {
-    let mut offer_at = None;
+    let (mut offer_at, mut pace) = (None, Pace::new(Duration::from_millis(25)));
     loop {
         if offer_at.take_if(|at| *at <= Instant::now()).is_some() {
             session.ledger.lock().offer_declined_again();
@@ -53,6 +54,7 @@ pub async fn keep_submitting(session: &Session) -> Result<()> {
         let batch = session.ledger.lock().take();
         if !batch.is_empty() {
             submit(session, batch).await?;
+            pace.wait().await;
             if offer_at.is_none() && session.ledger.lock().has_declined() {
                 offer_at = Some(Instant::now() + OFFER_AGAIN_AFTER);
             }

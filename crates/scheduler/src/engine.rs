@@ -8,7 +8,7 @@ use std::{
 
 use berth_model::{Content, ContentHash, Workload, WorkloadId};
 use berth_planner::{Change, Contents, Missing, Plan};
-use berth_service::{Backoff, Context};
+use berth_service::{Backoff, Context, Pace};
 use berth_store::{
     Checkpoint, ContentCache, LeaseKind, Progress, Result, Shards, Store, Transaction, feeds::Workloads,
 };
@@ -92,7 +92,7 @@ impl Engine {
         mut health: mpsc::Receiver<Health>,
         progress: watch::Sender<Progress>,
     ) {
-        let mut backoff = Backoff::new();
+        let (mut backoff, mut pace) = (Backoff::new(), Pace::new(Duration::from_millis(15)));
         loop {
             while let Ok(health) = health.try_recv() {
                 self.hear(health);
@@ -122,6 +122,7 @@ impl Engine {
                 Some(health) = health.recv() => self.hear(health),
                 () = tokio::time::sleep(pause.unwrap_or_default()), if pause.is_some() => {}
             }
+            pace.wait().await;
         }
     }
 

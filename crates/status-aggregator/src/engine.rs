@@ -6,7 +6,7 @@ use std::{
 };
 
 use berth_model::{ClusterName, Condition, ObjectKey, Truth, rules::Rule};
-use berth_service::{Backoff, Context};
+use berth_service::{Backoff, Context, Pace};
 use berth_store::{
     Checkpoint, LeaseKind, Progress, Result, Shards, Store,
     feeds::{Clusters, Observations, Statuses},
@@ -73,7 +73,7 @@ impl Engine {
         mut shards: watch::Receiver<Shards>,
         progress: watch::Sender<Progress>,
     ) {
-        let mut backoff = Backoff::new();
+        let (mut backoff, mut pace) = (Backoff::new(), Pace::new(Duration::from_millis(30)));
         loop {
             let held = shards.borrow_and_update().clone();
             if let Err(error) = self.step(held).await {
@@ -100,6 +100,7 @@ impl Engine {
                 Ok(()) = shards.changed() => {}
                 () = tokio::time::sleep(if soon { ASK_SCHEDULER } else { CHECK_SILENCE }) => {}
             }
+            pace.wait().await;
         }
     }
 
