@@ -10,6 +10,7 @@ mod fleet;
 mod launch;
 mod postgres;
 mod process;
+mod proxy;
 mod run_dir;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ pub use cluster::{Cluster, Role};
 pub use fleet::{Detour, Fleet, Options};
 pub use postgres::Postgres;
 pub use process::Process;
+pub use proxy::{Break, Proxy};
 pub use tools::Tool;
 
 /// reqwest, unlike the other users of rustls, does not pick a provider by itself.

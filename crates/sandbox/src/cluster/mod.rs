@@ -143,7 +143,7 @@ impl Cluster {
         &self.url
     }
 
-    pub(crate) fn port(&self) -> u16 {
+    pub fn port(&self) -> u16 {
         self.port
     }
 
