@@ -1,6 +1,6 @@
 //! Requests to an API server. They bypass `kube`'s typed calls, which log the body of an answer that they cannot parse.
 
-use std::{error::Error, time::Duration};
+use std::{error::Error, sync::Arc, time::Duration};
 
 use berth_proto::v1::Credentials;
 use bytes::Bytes;
@@ -10,7 +10,7 @@ use kube::{Client, Config, client::Body, core::Status};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::time::timeout;
+use tokio::{sync::watch, time::timeout};
 
 /// Longer than the 30 seconds that an admission webhook may take, so that its failure is heard.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(40);
@@ -121,7 +121,10 @@ impl Form {
 
 /// Clones share their connections.
 #[derive(Clone)]
-pub struct Api(Client);
+pub struct Api {
+    config: Arc<Config>,
+    client: watch::Sender<Client>,
+}
 
 impl Api {
     pub fn new(credentials: &Credentials) -> Result<Self, String> {
@@ -145,7 +148,25 @@ impl Api {
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         // A write that is repeated behind the agent's back could outlast its lease.
         config.default_retry = false;
-        Client::try_from(config).map(Self).map_err(|error| ApiError::from(error).to_string())
+        let client = Client::try_from(config.clone()).map_err(|error| ApiError::from(error).to_string())?;
+        Ok(Self { config: Arc::new(config), client: watch::Sender::new(client) })
+    }
+
+    /// Uses none of the present connections again, since one that is dead looks just like one that is quiet.
+    pub fn distrust_connections(&self) {
+        if let Ok(client) = Client::try_from(Config::clone(&self.config)) {
+            self.client.send_replace(client);
+        }
+    }
+
+    /// Returns when the present connections are distrusted.
+    pub fn distrusted(&self) -> impl Future<Output = ()> + use<> {
+        let mut client = self.client.subscribe();
+        async move { drop(client.changed().await) }
+    }
+
+    fn client(&self) -> Client {
+        self.client.borrow().clone()
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str, form: Form) -> Result<T, ApiError> {
@@ -165,12 +186,13 @@ impl Api {
 
     pub async fn stream(&self, path: &str, form: Form) -> Result<impl AsyncBufRead + use<>, ApiError> {
         let request = Request::get(path).header(header::ACCEPT, form.accept()).body(Vec::new())?;
-        Ok(timeout(REQUEST_TIMEOUT, self.0.request_stream(request)).await.map_err(|_| ApiError::timed_out())??)
+        let client = self.client();
+        Ok(timeout(REQUEST_TIMEOUT, client.request_stream(request)).await.map_err(|_| ApiError::timed_out())??)
     }
 
     async fn call(&self, request: Request<Body>) -> Result<Bytes, ApiError> {
         let exchange = async {
-            let (head, body) = self.0.send(request).await?.into_parts();
+            let (head, body) = self.client().send(request).await?.into_parts();
             let body = body.collect_bytes().await?;
             if head.status.is_success() {
                 return Ok(body);

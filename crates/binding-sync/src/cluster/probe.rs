@@ -35,10 +35,14 @@ impl Reach {
 
 /// Calls `tell` with each change, for ever.
 pub async fn probe<Told: Future>(api: Api, tell: impl Fn(Reach) -> Told) {
-    let (mut told, mut failing_since) = (Reach::Unknown, None);
+    let (mut told, mut failing_since, mut was_silent) = (Reach::Unknown, None, false);
     loop {
         let began = Instant::now();
         let answer = timeout(PATIENCE, api.get::<Value>("/version", Form::Whole)).await;
+        // Whatever swallowed a probe may have swallowed the watches, and those that were opened since.
+        if std::mem::replace(&mut was_silent, answer.is_err()) || was_silent {
+            api.distrust_connections();
+        }
         let reach = match answer.unwrap_or_else(|_| Err(ApiError::timed_out())) {
             Ok(version) => Reach::Usable(text(&version["gitVersion"]).into()),
             Err(error) => match error.code() {

@@ -106,7 +106,7 @@ impl<T: DeserializeOwned> Listing<T> {
         Ok(version)
     }
 
-    /// Returns when the server ends the watch.
+    /// Returns when the server ends the watch, or its connection may be dead.
     async fn watch<Told: Future>(
         &self,
         version: &mut String,
@@ -116,11 +116,19 @@ impl<T: DeserializeOwned> Listing<T> {
         let url =
             format!("{url}watch=1&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}&resourceVersion={from}");
         let form = if self.metadata_only { Form::MetadataEvents } else { Form::Whole };
-        let mut body = pin!(self.api.stream(&url, form).await?);
+        let mut distrusted = pin!(self.api.distrusted());
+        let mut body = pin!(tokio::select! {
+            body = self.api.stream(&url, form) => body?,
+            () = &mut distrusted => return Ok(()),
+        });
         tell(Event::Watching).await;
         loop {
             let mut line = Vec::new();
-            let Ok(read) = timeout(SILENCE, body.read_until(b'\n', &mut line)).await else { return Ok(()) };
+            let read = tokio::select! {
+                read = timeout(SILENCE, body.read_until(b'\n', &mut line)) => read,
+                () = &mut distrusted => return Ok(()),
+            };
+            let Ok(read) = read else { return Ok(()) };
             read.map_err(|error| ApiError::Silent(error.to_string()))?;
             if !line.ends_with(b"\n") {
                 return Ok(());

@@ -1,7 +1,7 @@
 //! Leases, credentials and outages.
 
 use berth_proto::v1::Credentials;
-use berth_sandbox::Role;
+use berth_sandbox::{Break, Proxy, Role};
 use serde_json::json;
 
 use super::{member::*, rig::*};
@@ -75,4 +75,21 @@ async fn a_cluster_that_stops_answering_keeps_its_observations_and_catches_up() 
     member.cluster.api_server().thaw();
     until!(image(&member.get(&first).await) == "app:2" && rig.facts().reachable && rig.reports(&first) == 2);
     assert_eq!(member.uid(&first).await, uid);
+}
+
+#[tokio::test]
+async fn watches_that_a_black_hole_swallowed_are_opened_again() {
+    let member = Member::shared().await;
+    let proxy = Proxy::start(member.cluster.port()).unwrap();
+    let server = format!("https://127.0.0.1:{}", proxy.port());
+    let mut rig = Rig::start(Some(&Credentials { server, ..member.credentials.clone() })).await;
+    let web = deployment("swallowed", "web", "app:1");
+    rig.deliver(&[&web]).await;
+    until!(rig.facts().reachable);
+
+    proxy.set(Some(Break::Swallow));
+    member.patch(&web, json!({"spec": {"replicas": 5}})).await;
+    until!(!rig.facts().reachable);
+    proxy.set(None);
+    until!(member.get(&web).await["spec"]["replicas"] == 2);
 }
