@@ -53,7 +53,11 @@ pub async fn hold(shared: Arc<Shared>, context: &Context) {
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let renewing = async {
         loop {
-            ticks.tick().await;
+            tokio::select! {
+                biased;
+                _ = ticks.tick() => {}
+                Ok(()) = departure(&shared) => {}
+            }
             let sent = Instant::now();
             let answer = call(&shared, context, false).await;
             context.set_ready(answer.is_ok());
@@ -83,6 +87,12 @@ pub async fn call(shared: &Shared, context: &Context, leave: bool) -> Result<v1:
     let request = v1::LeaseClustersRequest { holder: Some(context.holder.clone()), leave, ..<_>::default() };
     let answer = timeout(CALL_TIMEOUT, shared.scheduler.scheduler().lease_clusters(request)).await;
     Ok(answer.map_err(|_| Status::deadline_exceeded("no answer in time"))??.into_inner())
+}
+
+/// Returns when another replica stops cleanly, whose clusters are then free.
+async fn departure(shared: &Shared) -> Result<(), Status> {
+    let request = v1::LeaseClustersRequest { await_departure: true, ..Default::default() };
+    shared.scheduler.scheduler().lease_clusters(request).await.map(drop)
 }
 
 pub fn fences(leases: &HashMap<ClusterName, Lease>) -> HashMap<String, i64> {

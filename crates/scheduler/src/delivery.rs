@@ -32,7 +32,12 @@ impl Scheduler for Delivery {
     type BindingsStream = Streamed<v1::BindingsResponse>;
 
     async fn lease_clusters(&self, request: Request<v1::LeaseClustersRequest>) -> Answer<v1::LeaseClustersResponse> {
-        let v1::LeaseClustersRequest { holder, leave, cluster } = request.into_inner();
+        let v1::LeaseClustersRequest { holder, leave, cluster, await_departure } = request.into_inner();
+        if await_departure {
+            let departure = self.context.shutdown.run_until_cancelled(self.store.departure(LeaseKind::Cluster)).await;
+            departure.ok_or_else(|| Status::unavailable("the service is stopping"))?;
+            return Ok(Response::new(Default::default()));
+        }
         let holder = holder.ok_or_else(|| Status::invalid_argument("holder: must be given"))?;
         let is_agent = !cluster.is_empty();
         let holder = if is_agent { agent_holder(&cluster, holder) } else { holder };

@@ -5,18 +5,23 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use anyhow::{Context as _, bail};
 use berth_service::{Backoff, Context, credentials};
 use sqlx::{
-    ConnectOptions, Connection, Executor, PgConnection, PgPool, Postgres,
+    ConnectOptions, Connection, Executor, PgConnection, PgPool,
     migrate::MigrateError,
-    pool::PoolConnection,
     postgres::{PgConnectOptions, PgPoolOptions},
 };
 
-use crate::{Error, Result, seal::Seal, wake::Wake};
+use tokio::time::timeout;
+
+use crate::{Error, Result, link::Link, seal::Seal, wake::Wake};
 
 /// Both timeouts are below the lease time, so a frozen process cannot stop a feed for longer than its lease. Every
-/// query has an index, and a plan that was cached while a table was small must not scan it once it is large.
+/// query has an index, and a plan that was cached while a table was small must not scan it once it is large. The pool
+/// keeps no connection idle for two minutes, so one that is has lost its client.
 const SESSION: &str = "SET lock_timeout = '6s'; SET idle_in_transaction_session_timeout = '5s'; \
-                       SET enable_seqscan = off; SET jit = off";
+                       SET idle_session_timeout = '2min'; SET enable_seqscan = off; SET jit = off";
+/// The migrator's lock lasts as long as its session, and every service waits for it when it starts.
+const MIGRATING: &str = "SET idle_session_timeout = '5s'; SET idle_in_transaction_session_timeout = '5s'";
+const PING_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, clap::Args)]
 pub struct Database {
@@ -58,7 +63,7 @@ impl Database {
             return Ok(None);
         }
         let wake = Arc::new(Wake::default());
-        let checker = wake.clone();
+        let (checker, tester) = (wake.clone(), wake.clone());
         let pool = PgPoolOptions::new()
             .max_connections(8)
             .acquire_timeout(Duration::from_secs(8))
@@ -72,8 +77,12 @@ impl Database {
             })
             // A connection that worked a moment ago is not worth a round trip to test.
             .test_before_acquire(false)
-            .before_acquire(|connection, used| {
-                Box::pin(async move { Ok(used.idle_for.as_millis() < 500 || connection.ping().await.is_ok()) })
+            .before_acquire(move |connection, used| {
+                let predates_outage = used.age > tester.since_outage();
+                Box::pin(async move {
+                    let works = async { matches!(timeout(PING_PATIENCE, connection.ping()).await, Ok(Ok(()))) };
+                    Ok(!predates_outage && (used.idle_for.as_millis() < 500 || works.await))
+                })
             })
             .connect_lazy_with(options.clone());
         let store = Store { pool, seal: Arc::new(seal), wake: wake.clone() };
@@ -91,15 +100,22 @@ impl Database {
 }
 
 async fn prepare(options: &PgConnectOptions, seal: &Seal) -> anyhow::Result<()> {
-    let mut backoff = Backoff::new();
+    let (mut backoff, mut patience) = (Backoff::new(), Duration::from_secs(8));
     loop {
         let attempt = async {
             let mut connection = options.connect().await?;
+            connection.execute(MIGRATING).await?;
             // The migrator holds an advisory lock, so services may start together.
             sqlx::migrate!().run(&mut connection).await?;
             Ok(has_same_key(&mut connection, seal).await?)
         };
-        match attempt.await {
+        let Ok(outcome) = timeout(patience, attempt).await else {
+            tracing::warn!("Postgres has not answered in {patience:?}");
+            // A lost connection and a long migration look alike.
+            patience = patience.saturating_mul(2);
+            continue;
+        };
+        match outcome {
             Ok(true) => return Ok(()),
             Ok(false) => bail!("the database was encrypted under another key than BERTH_CREDENTIALS_DIR holds"),
             Err(MigrateError::Execute(error)) if !is_refusal(&error) => tracing::warn!(%error, "waiting for Postgres"),
@@ -126,20 +142,16 @@ async fn has_same_key(connection: &mut PgConnection, seal: &Seal) -> sqlx::Resul
 
 impl Store {
     /// The pool would keep trying a dead server until its timeout; callers need to hear of an outage at once.
-    async fn unless_down<T>(&self, acquire: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-        tokio::select! {
-            biased;
-            () = self.wake.until_up(false) => Err(Error::Down),
-            acquired = acquire => Ok(acquired?),
-        }
+    pub(crate) async fn connection(&self) -> Result<Box<Link>> {
+        let outage = self.wake.outage();
+        let connection = outage.run_until_cancelled(self.pool.acquire()).await.ok_or(Error::Down)??;
+        Ok(Box::new(Link::new(connection, &outage)))
     }
 
-    pub(crate) async fn connection(&self) -> Result<PoolConnection<Postgres>> {
-        self.unless_down(self.pool.acquire()).await
-    }
-
-    pub(crate) async fn transaction(&self) -> Result<sqlx::Transaction<'static, Postgres>> {
-        Ok(sqlx::Transaction::begin(self.connection().await?, None).await?)
+    pub(crate) async fn transaction(&self) -> Result<Box<Link>> {
+        let mut link = self.connection().await?;
+        link.begin().await?;
+        Ok(link)
     }
 
     /// Returns once Postgres is, or is not, answering.

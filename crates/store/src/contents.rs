@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use berth_model::{Content, ContentHash};
 use futures::TryStreamExt;
-use sqlx::{PgConnection, Row};
+use sqlx::Row;
 
-use crate::{Error, Result, Store, Transaction};
+use crate::{Error, Result, Store, Transaction, link::Link};
 
 /// Bounds the copies that one statement makes of its bodies.
 const STATEMENT_BYTES: usize = 16 << 20;
@@ -52,11 +52,7 @@ impl Store {
         self.read_contents(&mut *self.connection().await?, hashes).await
     }
 
-    pub(crate) async fn read_contents(
-        &self,
-        connection: &mut PgConnection,
-        hashes: &[ContentHash],
-    ) -> Result<Vec<Content>> {
+    pub(crate) async fn read_contents(&self, connection: &mut Link, hashes: &[ContentHash]) -> Result<Vec<Content>> {
         let mut contents = Vec::with_capacity(hashes.len());
         let mut found = sqlx::query("SELECT hash, sealed, body FROM contents WHERE hash = ANY($1)")
             .bind(hashes.iter().map(|hash| hash.0).collect::<Vec<_>>())

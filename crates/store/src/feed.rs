@@ -5,10 +5,10 @@ use std::{collections::HashSet, hash::Hash, marker::PhantomData, time::Duration}
 use berth_model::Revision;
 use futures::TryStreamExt;
 use serde::{Serialize, de::DeserializeOwned};
-use sqlx::{AssertSqlSafe, PgConnection, Row as _, postgres::PgRow};
+use sqlx::{AssertSqlSafe, Row as _, postgres::PgRow};
 use tokio::sync::watch;
 
-use crate::{Error, Result, Store};
+use crate::{Error, Result, Store, link::Link};
 
 /// A table whose changes can be followed. It keeps the latest value of each key, not a log.
 pub trait Feed: Send + Sync + 'static {
@@ -111,7 +111,7 @@ impl Store {
         self.get_on(&mut *self.connection().await?, keys).await
     }
 
-    pub(crate) async fn get_on<F: Feed>(&self, connection: &mut PgConnection, keys: &[F::Key]) -> Result<Vec<Row<F>>> {
+    pub(crate) async fn get_on<F: Feed>(&self, connection: &mut Link, keys: &[F::Key]) -> Result<Vec<Row<F>>> {
         let sql = format!("SELECT key, revision, value FROM {} WHERE key = ANY($1) AND value IS NOT NULL", F::TABLE);
         let keys: Vec<_> = keys.iter().map(FeedKey::encode).collect();
         let found = sqlx::query(AssertSqlSafe(sql)).bind(keys).fetch_all(connection).await?;
@@ -125,7 +125,7 @@ impl Store {
 
     pub(crate) async fn page_on<F: Feed>(
         &self,
-        connection: &mut PgConnection,
+        connection: &mut Link,
         prefix: &str,
         after: &str,
         limit: usize,

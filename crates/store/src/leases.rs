@@ -7,7 +7,7 @@ use std::{
 
 use berth_proto::v1::Holder;
 
-use crate::{Error, Result, Store, Transaction};
+use crate::{Error, Result, Store, Transaction, wake::CHANNEL};
 
 /// How long a lease outlasts its last renewal.
 pub const LEASE: Duration = Duration::from_secs(8);
@@ -24,6 +24,10 @@ pub enum LeaseKind {
 }
 
 impl LeaseKind {
+    fn departures(self) -> String {
+        format!("left-{}", self.name())
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Scheduler => "scheduler",
@@ -128,11 +132,20 @@ impl Store {
         }
     }
 
-    /// Gives up every lease, so that others need not wait for them to lapse.
+    /// Gives up every lease and wakes the other holders, so that they need not wait for them to lapse.
     pub async fn leave(&self, kind: LeaseKind, holder: &Holder) -> Result<()> {
-        let leave = sqlx::query("DELETE FROM holders WHERE kind = $1 AND name = $2 AND instance = $3");
+        let leave = sqlx::query(
+            "WITH gone AS (DELETE FROM holders WHERE kind = $1 AND name = $2 AND instance = $3 RETURNING 1) \
+             SELECT pg_notify($4, $5 || ' ' || (extract(epoch FROM clock_timestamp()) * 1e6)::bigint) FROM gone",
+        );
         let leave = leave.bind(kind.name()).bind(&holder.name).bind(&holder.instance);
-        Ok(leave.execute(&mut *self.connection().await?).await.map(drop)?)
+        Ok(leave.bind(CHANNEL).bind(kind.departures()).execute(&mut *self.connection().await?).await.map(drop)?)
+    }
+
+    /// Returns when a holder next leaves. The news can be lost, so this only shortens a pause between renewals.
+    pub fn departure(&self, kind: LeaseKind) -> impl Future<Output = ()> + use<> {
+        let mut departures = self.wake.head(&kind.departures());
+        async move { drop(departures.changed().await) }
     }
 }
 

@@ -10,6 +10,7 @@ mod error;
 mod feed;
 pub mod feeds;
 mod leases;
+mod link;
 mod reports;
 mod seal;
 mod shards;

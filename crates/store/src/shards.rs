@@ -110,6 +110,7 @@ impl Store {
         let names: Vec<_> = (0..COUNT).map(|shard| shard.to_string()).collect();
         let renew = async {
             loop {
+                let departure = self.departure(kind);
                 match self.lease(kind, &context.holder, &names).await {
                     Ok(fences) => {
                         let parse = |(name, fence): (String, i64)| Some((Shard(name.parse().ok()?), fence));
@@ -119,7 +120,7 @@ impl Store {
                     // The shards stay as they were: each write checks its fence.
                     Err(error) => tracing::warn!(%error, "shards were not renewed"),
                 }
-                tokio::time::sleep(RENEW).await;
+                let _ = tokio::time::timeout(RENEW, departure).await;
             }
         };
         let record = async {

@@ -10,10 +10,11 @@ use tokio::{
     sync::{Notify, watch},
     time::{Instant, timeout, timeout_at},
 };
+use tokio_util::sync::CancellationToken;
 
 use crate::{Store, epoch::Epochs};
 
-const CHANNEL: &str = "berth";
+pub(crate) const CHANNEL: &str = "berth";
 /// Covers a notification that was lost.
 const POLL: Duration = Duration::from_secs(1);
 /// A server that takes longer to read a few rows counts as gone.
@@ -22,6 +23,8 @@ const SILENCE: Duration = Duration::from_secs(8);
 pub(crate) struct Wake {
     heads: Mutex<HashMap<String, watch::Sender<Revision>>>,
     up: watch::Sender<bool>,
+    /// Cancelled when Postgres goes, and replaced when it is back; with when that last was.
+    outage: Mutex<(CancellationToken, Option<Instant>)>,
     pub epochs: Epochs,
     unannounced: Mutex<HashMap<&'static str, Revision>>,
     committed: Notify,
@@ -32,6 +35,7 @@ impl Default for Wake {
         Self {
             heads: Mutex::default(),
             up: watch::Sender::new(true),
+            outage: Mutex::default(),
             epochs: Epochs::default(),
             unannounced: Mutex::default(),
             committed: Notify::new(),
@@ -58,6 +62,14 @@ impl Wake {
         self.committed.notify_one();
     }
 
+    pub fn outage(&self) -> CancellationToken {
+        self.outage.lock().0.clone()
+    }
+
+    pub fn since_outage(&self) -> Duration {
+        self.outage.lock().1.map_or(Duration::MAX, |ended| ended.elapsed())
+    }
+
     pub async fn until_up(&self, up: bool) {
         let _ = self.up.subscribe().wait_for(|&now| now == up).await;
     }
@@ -66,6 +78,7 @@ impl Wake {
         let mut backoff = Backoff::new();
         loop {
             let Err(error) = self.relay(&options, &mut backoff).await;
+            self.outage().cancel();
             if self.up.send_replace(false) {
                 tracing::warn!(%error, "Postgres has gone");
             }
@@ -93,7 +106,9 @@ impl Wake {
                 sqlx::query_as::<_, (String, Revision)>("SELECT name, head FROM feeds").fetch_all(connection).await
             };
             let heads = timeout(SILENCE, poll).await??;
-            if self.up.send_if_modified(|up| !std::mem::replace(up, true)) {
+            if !*self.up.borrow() {
+                *self.outage.lock() = (CancellationToken::new(), Some(Instant::now()));
+                self.up.send_replace(true);
                 tracing::info!("Postgres is back");
             }
             backoff.reset();

@@ -3,14 +3,14 @@
 use std::marker::PhantomData;
 
 use berth_model::{ObjectKey, Revision};
-use sqlx::{AssertSqlSafe, PgConnection, Postgres};
+use sqlx::AssertSqlSafe;
 
-use crate::{Error, Feed, FeedKey, Result, Row, Store, feeds::Intents};
+use crate::{Error, Feed, FeedKey, Result, Row, Store, feeds::Intents, link::Link};
 
 /// Rolled back when dropped.
 pub struct Transaction {
     pub(crate) store: Store,
-    pub(crate) inner: sqlx::Transaction<'static, Postgres>,
+    pub(crate) inner: Box<Link>,
 }
 
 /// A transaction that holds a feed's lock, and so knows its revision.
@@ -69,7 +69,7 @@ impl<F: Feed> Writer<F> {
         self.transaction.store.read_contents(&mut self.transaction.inner, hashes).await
     }
 
-    pub(crate) fn connection(&mut self) -> &mut PgConnection {
+    pub(crate) fn connection(&mut self) -> &mut Link {
         &mut self.transaction.inner
     }
 

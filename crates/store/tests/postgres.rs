@@ -4,13 +4,13 @@ use std::{collections::BTreeMap, time::Duration};
 
 use berth_model::{Content, Intent, ObjectKey, Revision};
 use berth_proto::v1;
-use berth_sandbox::Postgres;
+use berth_sandbox::{Break, Postgres, Proxy};
 use berth_service::{Context, credentials};
 use berth_store::{
     Database, Error, Fences, LeaseKind, Receipt, Store,
     feeds::{Credentials, Intents},
 };
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use serde_json::json;
 
 struct Rig {
@@ -184,4 +184,49 @@ async fn a_restart_loses_nothing_and_a_restore_stops_whoever_saw_the_lost_time()
     assert!(write(&fresh, "new", Some(1)).await > lost);
     assert!(fresh.changes::<Intents>(lost).await.unwrap().is_none());
     assert_eq!(fresh.changes::<Intents>(backup).await.unwrap().unwrap().rows.len(), 1);
+}
+
+#[tokio::test]
+async fn a_holder_that_leaves_wakes_the_others_to_take_its_leases() {
+    let rig = rig().await;
+    let other = open(&rig.postgres, &rig.dir).await.unwrap();
+    let (first, second, names) = (holder("first", "1"), holder("second", "1"), ["only".to_owned()]);
+    // A notification from before the other has begun to listen is lost.
+    let woken = async {
+        loop {
+            assert_eq!(rig.store.lease(LeaseKind::Cluster, &first, &names).await.unwrap().len(), 1);
+            let departure = other.departure(LeaseKind::Cluster);
+            rig.store.leave(LeaseKind::Cluster, &first).await.unwrap();
+            if tokio::time::timeout(Duration::from_secs(1), departure).await.is_ok() {
+                return;
+            }
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), woken).await.unwrap();
+    assert_eq!(other.lease(LeaseKind::Cluster, &second, &names).await.unwrap().len(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn calls_on_connections_that_went_silent_end_and_leave_the_pool_whole() {
+    let (postgres, dir) = (Postgres::start().await.unwrap(), tempfile::tempdir().unwrap());
+    let proxy = Proxy::start(postgres.port()).unwrap();
+    let database_url = postgres.url().replace(&format!(":{}/", postgres.port()), &format!(":{}/", proxy.port()));
+    credentials::generate(dir.path(), &[]).unwrap();
+    let context = Context::new(dir.path().into(), "test".into()).unwrap();
+    let store = Database { database_url, database_password_file: None }.open(&context).await.unwrap().unwrap();
+
+    let whole_pool = async || try_join_all((0..8).map(|_| store.begin())).await;
+    let mut transactions = whole_pool().await.unwrap();
+    proxy.set(Some(Break::Swallow));
+    transactions.truncate(4);
+    let recovery = async {
+        assert!(join_all(transactions.into_iter().map(|it| it.commit())).await.iter().all(Result::is_err));
+        proxy.set(None);
+        store.until_up(true).await;
+        while whole_pool().await.is_err() {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        write(&store, "after", Some(1)).await;
+    };
+    tokio::time::timeout(Duration::from_secs(50), recovery).await.unwrap();
 }

@@ -104,7 +104,7 @@ impl Scheduler for Relay {
 
     async fn lease_clusters(&self, request: Request<v1::LeaseClustersRequest>) -> Answer<v1::LeaseClustersResponse> {
         let cluster = agent_of(&request, if_given(&request.get_ref().cluster))?.subject.into();
-        let request = v1::LeaseClustersRequest { cluster, ..request.into_inner() };
+        let request = v1::LeaseClustersRequest { cluster, await_departure: false, ..request.into_inner() };
         let is_plain = |text: &str| text.len() <= LONGEST_HOLDER && !text.contains('\0');
         if !request.holder.as_ref().is_some_and(|holder| is_plain(&holder.name) && is_plain(&holder.instance)) {
             return Err(Status::invalid_argument("holder: must be given, and short"));

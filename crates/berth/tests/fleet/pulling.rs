@@ -148,7 +148,7 @@ async fn an_agent_is_confined_to_its_cluster(rig: &Rig) {
 
     let cluster = String::from("member-2");
     let holder = Some(v1::Holder { name: "test".into(), instance: "1".into() });
-    let lease = v1::LeaseClustersRequest { holder, cluster: cluster.clone(), leave: false };
+    let lease = v1::LeaseClustersRequest { await_departure: false, holder, cluster: cluster.clone(), leave: false };
     let report = v1::ClusterReport { cluster: cluster.clone(), ..<_>::default() };
     let refusals = [
         snapshot(&own, &cluster).await.err(),
