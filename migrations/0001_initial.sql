@@ -78,17 +78,26 @@ $$;
 -- An object's key is group/Kind/namespace/name.
 CREATE INDEX intent_namespace ON intent (split_part(key, '/', 3));
 
--- Manifests and renderings by the hash of their JSON. Rows never change.
+-- Manifests and renderings by the hash of their JSON. What a body says never changes.
 CREATE TABLE contents (
     hash bytea PRIMARY KEY,
     sealed boolean NOT NULL,
-    body bytea NOT NULL
+    body bytea NOT NULL,
+    -- Set by the collector, and cleared by whoever stores the content again.
+    unused_since timestamptz
 );
 
--- A known text, sealed under the installation's key, so that a service with another key stops before it writes.
-CREATE TABLE key_check (
-    one boolean PRIMARY KEY DEFAULT true CHECK (one),
-    sealed bytea NOT NULL
+-- The names of the encryption keys that rows may be sealed under. A service that lacks one stops before it writes.
+CREATE TABLE encryption_keys (
+    id text PRIMARY KEY
+);
+
+-- The keys that each live process has, and those that it may be sealing under.
+CREATE TABLE key_holders (
+    name text PRIMARY KEY,
+    keys text[] NOT NULL,
+    sealing text[] NOT NULL,
+    expires timestamptz NOT NULL
 );
 
 -- The last fence issued for each kind of lease. Its row lock serialises changes of hands.

@@ -37,10 +37,12 @@ impl Api {
     }
 
     async fn serve_owners(&self, served: &mut HashSet<(SmolStr, i64)>) -> Result<()> {
+        let mut present = HashSet::new();
         for kind in berth_dialects::rule_kinds().iter().filter(|kind| kind.kind == KIND) {
             for row in self.store.page::<Statuses>(&kinds::prefix(kind.group, kind.kind), "", usize::MAX).await? {
                 let Some(status) = row.value.filter(|status| status.source == Source::Api) else { continue };
                 let owner = (status.uid, status.generation);
+                present.insert(owner.clone());
                 if status.companions.is_empty() || served.contains(&owner) {
                     continue;
                 }
@@ -55,6 +57,7 @@ impl Api {
                 served.insert(owner);
             }
         }
+        served.retain(|owner| present.contains(owner));
         Ok(())
     }
 

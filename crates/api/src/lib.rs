@@ -13,6 +13,7 @@ mod kinds;
 mod lookup;
 mod mirror;
 mod operations;
+mod own_tokens;
 mod public;
 mod read;
 mod record;
@@ -28,8 +29,8 @@ use berth_proto::{
         status_aggregator_server::StatusAggregatorServer,
     },
 };
-use berth_service::{Access, Backoff, Context, Listener, Token, Tokens, credentials as files};
-use berth_store::{Database, Store, feeds};
+use berth_service::{Access, Context, Listener, Tokens};
+use berth_store::{Database, Store};
 use tonic::service::{Routes, interceptor::InterceptedService};
 
 #[derive(Clone, clap::Args)]
@@ -53,29 +54,23 @@ struct Api {
 }
 
 pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
-    let own_tokens = [
-        ("admin".into(), Token::new(&context.credential(files::ADMIN_TOKEN)?, Access::Admin)),
-        ("service".into(), Token::new(&context.credential(files::SERVICE_TOKEN)?, Access::Service)),
-    ];
+    for file in own_tokens::FILES {
+        context.credential(file)?;
+    }
     let relay = agents::Relay::new(&settings.upstreams, &context)?;
     let Some(store) = settings.database.open(&context).await? else { return Ok(()) };
     let tokens = store.tokens(&context);
     let api = Api { store: store.clone(), context: context.clone(), tokens: tokens.clone() };
     context.spawn(api.clone().keep_audit_for(settings.audit_days));
-    context.spawn(store.clone().keep_compact::<feeds::Tokens>());
-    context.spawn(store.clone().keep_compact::<feeds::Intents>());
-    context.spawn(store.clone().keep_compact::<feeds::Operated>());
     context.spawn(api.clone().expire());
     context.spawn(api.clone().keep_swept());
     context.spawn(api.clone().create_companions());
+    let (stored, own_tokens_stored) = tokio::sync::oneshot::channel();
+    context.spawn(api.clone().keep_own_tokens(stored));
     context.spawn({
         let (context, tokens) = (context.clone(), tokens.clone());
         async move {
-            let mut backoff = Backoff::new();
-            while let Err(error) = register(&store, &own_tokens).await {
-                tracing::warn!(%error, "tokens were not stored");
-                backoff.wait().await;
-            }
+            let _ = own_tokens_stored.await;
             tokens.loaded().await;
             for up in [true, false].into_iter().cycle() {
                 store.until_up(up).await;
@@ -106,10 +101,4 @@ pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
         .add_service(InterceptedService::new(reflection().build_v1()?, anyone.clone()))
         .add_service(InterceptedService::new(reflection().build_v1alpha()?, anyone));
     settings.listener.serve(&context, routes).await
-}
-
-/// Stores the hashes of the installation's own tokens, which is how the other services learn them.
-async fn register(store: &Store, tokens: &[(berth_model::SmolStr, Token)]) -> berth_store::Result<()> {
-    let writer = store.begin().await?.lock::<feeds::Tokens>().await?;
-    writer.commit(tokens.iter().map(|(name, token)| (name, Some(token)))).await.map(drop)
 }

@@ -9,6 +9,7 @@ use crate::{
     cluster,
     commands::{apply, delete, describe, get, validate, wait},
     operations::{adopt, held, pause, rollout},
+    rotate,
     selection::Namespace,
     serve,
     server::{self, Server},
@@ -48,6 +49,9 @@ enum Command {
         #[arg(long = "host", value_name = "NAME")]
         hosts: Vec<String>,
     },
+    /// Replace a certificate, token or key in a credentials folder, while the services run
+    #[command(subcommand)]
+    Rotate(rotate::Command),
     /// Succeed if the service on this machine is ready
     Probe {
         /// Where its probes listen; an unspecified address means loopback
@@ -112,6 +116,7 @@ pub async fn run() -> Result<()> {
             berth_service::credentials::generate(&dir, &hosts)?;
             say(format_args!("credentials are in {}", dir.display()))
         }
+        Command::Rotate(command) => rotate::run(command).await,
         Command::Probe { probe_listen } => berth_service::probe(probe_listen).await,
     }
 }

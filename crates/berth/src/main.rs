@@ -6,6 +6,7 @@ mod commands;
 mod input;
 mod kinds;
 mod operations;
+mod rotate;
 mod selection;
 mod serve;
 mod server;

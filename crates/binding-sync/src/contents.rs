@@ -31,13 +31,17 @@ impl Weighter<ContentHash, Content> for BySize {
     }
 }
 
+/// A hint beyond these is dropped, which only makes a batch smaller.
+const HINTS: usize = 100_000;
+
 type Waiter = oneshot::Sender<Result<Content, Status>>;
 
 #[derive(Clone)]
 pub struct Contents {
     cache: Arc<Cache<ContentHash, Content, BySize>>,
+    /// Bounded by its callers, each of which waits for its answer.
     needed: mpsc::UnboundedSender<(ContentHash, Waiter)>,
-    expected: mpsc::UnboundedSender<ContentHash>,
+    expected: mpsc::Sender<ContentHash>,
     kept: Option<Arc<Mutex<Kept>>>,
 }
 
@@ -56,7 +60,7 @@ impl Contents {
             .expect("both capacities are set");
         let cache = Arc::new(Cache::with_options(options, BySize, Default::default(), Default::default()));
         let (needed, needs) = mpsc::unbounded_channel();
-        let (expected, hints) = mpsc::unbounded_channel();
+        let (expected, hints) = mpsc::channel(HINTS);
         tokio::spawn(Loader { cache: cache.clone(), fetch, waiting: HashMap::new() }.run(needs, hints));
         Self { cache, needed, expected, kept: None }
     }
@@ -105,7 +109,7 @@ impl Contents {
     /// Says that a content will be needed, so that it comes in one batch with others.
     pub fn expect(&self, hash: ContentHash) {
         if self.kept.is_none() && !self.cache.contains_key(&hash) {
-            let _ = self.expected.send(hash);
+            let _ = self.expected.try_send(hash);
         }
     }
 }
@@ -124,7 +128,7 @@ where
     async fn run(
         mut self,
         mut needs: mpsc::UnboundedReceiver<(ContentHash, Waiter)>,
-        mut hints: mpsc::UnboundedReceiver<ContentHash>,
+        mut hints: mpsc::Receiver<ContentHash>,
     ) {
         loop {
             let mut hinted = HashSet::new();

@@ -1,10 +1,11 @@
 //! Connecting to a Berth service over TLS, with a token.
 
+use tokio::sync::watch;
 use tonic::{
     Request, Status,
     metadata::AsciiMetadataValue,
     service::{Interceptor, interceptor::InterceptedService},
-    transport::{Certificate, ClientTlsConfig, Uri},
+    transport::Uri,
 };
 
 use crate::replicas::{self, Replicas};
@@ -35,30 +36,45 @@ pub enum ConnectError {
 }
 
 #[derive(Clone)]
-pub struct Bearer(AsciiMetadataValue);
+pub struct Bearer(watch::Receiver<AsciiMetadataValue>);
 
 impl Interceptor for Bearer {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        request.metadata_mut().insert("authorization", self.0.clone());
+        request.metadata_mut().insert("authorization", self.0.borrow().clone());
         Ok(request)
     }
 }
 
 /// A connection that is made on first use, and made again when it breaks. Clones share it.
 #[derive(Clone)]
-pub struct Connection(Channel);
+pub struct Connection(Channel, Renewable);
+
+#[derive(Clone)]
+struct Renewable {
+    ca: watch::Sender<Vec<u8>>,
+    header: watch::Sender<AsciiMetadataValue>,
+}
+
+/// Of several lines, as in a file whose token is being rotated, the first counts.
+fn header(token: &str) -> Result<AsciiMetadataValue, ConnectError> {
+    let token = token.trim().lines().next().unwrap_or_default().trim();
+    let mut header: AsciiMetadataValue = format!("Bearer {token}").parse().map_err(|_| ConnectError::Token)?;
+    header.set_sensitive(true);
+    Ok(header)
+}
 
 impl Connection {
     /// Calls are spread over every address of `urls`, which is one URL or several with commas between. `ca` is PEM.
     /// Must be called inside a Tokio runtime.
     pub fn new(urls: &str, ca: &[u8], token: &str) -> Result<Self, ConnectError> {
-        Self::over(urls, ca, token, |urls, tls| Ok(Replicas::find(urls, tls)))
+        Self::over(urls, ca, token, |urls, ca| Ok(Replicas::find(urls, ca)))
     }
 
     /// As [`Self::new`], but if `HTTPS_PROXY` and `NO_PROXY` give the first URL a proxy, to that URL through it.
     pub fn outward(urls: &str, ca: &[u8], token: &str) -> Result<Self, ConnectError> {
-        Self::over(urls, ca, token, |urls, tls| {
-            let Some(tunnel) = crate::proxy::tunnel_to(&urls[0])? else { return Ok(Replicas::find(urls, tls)) };
+        Self::over(urls, ca, token, |urls, ca| {
+            let Some(tunnel) = crate::proxy::tunnel_to(&urls[0])? else { return Ok(Replicas::find(urls, ca)) };
+            let tls = replicas::trusting(&ca.borrow());
             let endpoint = replicas::endpoint(urls[0].clone(), &urls[0], &tls).map_err(ConnectError::Tls)?;
             Ok(Replicas::only(endpoint.connect_with_connector_lazy(tunnel)))
         })
@@ -69,19 +85,28 @@ impl Connection {
         urls: &str,
         ca: &[u8],
         token: &str,
-        way: impl FnOnce(Vec<Uri>, ClientTlsConfig) -> Result<Replicas, ConnectError>,
+        way: impl FnOnce(Vec<Uri>, watch::Receiver<Vec<u8>>) -> Result<Replicas, ConnectError>,
     ) -> Result<Self, ConnectError> {
-        let tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(ca));
+        let tls = replicas::trusting(ca);
         let checked = |text: &str| {
             let url = text.trim().parse::<Uri>().ok().filter(|url| url.scheme_str() == Some("https"));
             let url = url.ok_or_else(|| ConnectError::Url(text.to_owned()))?;
             replicas::endpoint(url.clone(), &url, &tls).map(|_| url).map_err(ConnectError::Tls)
         };
         let urls = urls.split(',').map(checked).collect::<Result<_, _>>()?;
-        let mut header: AsciiMetadataValue =
-            format!("Bearer {}", token.trim()).parse().map_err(|_| ConnectError::Token)?;
-        header.set_sensitive(true);
-        Ok(Self(InterceptedService::new(way(urls, tls)?, Bearer(header))))
+        let renewable = Renewable { ca: watch::Sender::new(ca.to_vec()), header: watch::Sender::new(header(token)?) };
+        let replicas = way(urls, renewable.ca.subscribe())?;
+        Ok(Self(InterceptedService::new(replicas, Bearer(renewable.header.subscribe())), renewable))
+    }
+
+    /// Later calls, by any clone, use this CA and token. Those under way go on. A connection through a proxy keeps
+    /// its first CA.
+    pub fn renew(&self, ca: &[u8], token: &str) -> Result<(), ConnectError> {
+        let any = Uri::from_static("https://localhost");
+        replicas::endpoint(any.clone(), &any, &replicas::trusting(ca)).map_err(ConnectError::Tls)?;
+        self.1.header.send_replace(header(token)?);
+        self.1.ca.send_if_modified(|old| std::mem::replace(old, ca.to_vec()) != ca);
+        Ok(())
     }
 
     pub fn berth(&self) -> Client {

@@ -16,7 +16,7 @@ use tokio::{sync::watch, time::timeout};
 use tonic::{
     Status,
     body::Body,
-    transport::{Channel, ClientTlsConfig, Endpoint, Uri},
+    transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Uri},
 };
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 use tower::{Service, ServiceExt};
@@ -43,6 +43,10 @@ pub struct Replicas {
     turn: Arc<AtomicUsize>,
 }
 
+pub fn trusting(ca: &[u8]) -> ClientTlsConfig {
+    ClientTlsConfig::new().ca_certificate(Certificate::from_pem(ca))
+}
+
 /// Applies the settings of every connection.
 pub fn endpoint(address: Uri, origin: &Uri, tls: &ClientTlsConfig) -> Result<Endpoint, tonic::transport::Error> {
     let tls = tls.clone().domain_name(host(origin)).timeout(Duration::from_secs(5));
@@ -61,12 +65,19 @@ fn host(url: &Uri) -> &str {
 
 impl Replicas {
     /// Follows the addresses of `urls` for as long as a clone of this lives.
-    pub fn find(urls: Vec<Uri>, tls: ClientTlsConfig) -> Self {
+    pub fn find(urls: Vec<Uri>, mut ca: watch::Receiver<Vec<u8>>) -> Self {
         let (publish, found) = watch::channel(None);
         tokio::spawn(async move {
             let mut found = Found::new();
             let follow = async {
                 loop {
+                    let tls = {
+                        let ca = ca.borrow_and_update();
+                        if ca.has_changed() {
+                            found.clear();
+                        }
+                        trusting(&ca)
+                    };
                     resolve(&urls, &tls, &mut found).await;
                     ask(&mut found, &publish).await;
                     tokio::time::sleep(LOOK_AGAIN).await;

@@ -32,6 +32,7 @@ pub struct Postgres {
     port: u16,
     credentials: Credentials,
     password: String,
+    data: PathBuf,
 }
 
 impl Postgres {
@@ -47,10 +48,7 @@ impl Postgres {
         if !data.join("PG_VERSION").exists() {
             initialise(&data, &password).await?;
         }
-        for (source, copy) in [(CERTIFICATE, "server.crt"), (CERTIFICATE_KEY, "server.key")] {
-            write_private(&data.join(copy), credentials.read(source)?)?;
-            lchown(data.join(copy), owner(), owner())?;
-        }
+        install_certificate(credentials, &data)?;
         // We hold the run directory, so this is stale; but Postgres would honour it if its id were in use again.
         let _ = fs::remove_file(data.join("postmaster.pid"));
 
@@ -66,7 +64,7 @@ impl Postgres {
         // Unlike SIGKILL, this lets the server end its children and free its shared memory.
         launch.orphan_signal = Signal::SIGQUIT;
         let process = Process::spawn(dir, "postgres", launch)?;
-        let postgres = Self { process, port, credentials: credentials.clone(), password };
+        let postgres = Self { process, port, credentials: credentials.clone(), password, data };
         postgres.ready().await?;
         Ok(postgres)
     }
@@ -125,6 +123,12 @@ impl Postgres {
         }
     }
 
+    /// Serves the certificate that the credentials folder has now. Call it while the earlier one is still trusted.
+    pub async fn reload_certificate(&self) -> Result<()> {
+        install_certificate(&self.credentials, &self.data)?;
+        self.sql("SELECT pg_reload_conf()").await.map(drop)
+    }
+
     async fn client(&self, program: &str) -> Result<Launch> {
         let launch = Launch::new(Tool::Postgres.program(program).await?).without_env("PG");
         Ok(launch.env("PGPASSWORD", &self.password).flag("dbname", self.url_without_password()))
@@ -157,6 +161,14 @@ impl Postgres {
         url.set_query(query.as_deref());
         url.into()
     }
+}
+
+fn install_certificate(credentials: &Credentials, data: &Path) -> Result<()> {
+    for (source, copy) in [(CERTIFICATE, "server.crt"), (CERTIFICATE_KEY, "server.key")] {
+        write_private(&data.join(copy), credentials.read(source)?)?;
+        lchown(data.join(copy), owner(), owner())?;
+    }
+    Ok(())
 }
 
 fn owner() -> Option<u32> {

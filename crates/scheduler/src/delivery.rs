@@ -63,7 +63,7 @@ impl Scheduler for Delivery {
             let mut first = v1::BindingsResponse { credentials: Some(Default::default()), ..Default::default() };
             let mut cursor = 0;
             loop {
-                send(&outlet, std::mem::take(&mut first), subscription.next().await, &mut cursor).await?;
+                send(&outlet, std::mem::take(&mut first), subscription.next().await?, &mut cursor).await?;
             }
         }))
     }

@@ -126,6 +126,12 @@ impl Dispatch {
         posted.boards.entry(cluster).or_default().post([(Topic::Credentials, notice)]);
     }
 
+    /// Forgets the clusters that have no stream, binding or credentials.
+    pub fn drop_idle_boards(&self) {
+        let matters = |topic: &Topic| matches!(topic, Topic::Binding(_) | Topic::Credentials);
+        self.posted.lock().boards.retain(|_, board| Arc::strong_count(board) > 1 || board.has_key(matters));
+    }
+
     pub fn clusters(&self) -> Vec<ClusterName> {
         self.posted.lock().boards.keys().cloned().collect()
     }

@@ -1,6 +1,7 @@
 //! The Berth service that turns intent into decisions and bindings, and hands clusters to binding-sync.
 
 mod brake;
+mod collector;
 mod delivery;
 mod dispatch;
 mod engine;
@@ -9,15 +10,15 @@ mod inputs;
 mod named;
 mod queue;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use berth_proto::v1::scheduler_server::SchedulerServer;
 use berth_service::{Access, Context, Listener};
-use berth_store::{ContentCache, Database, LeaseKind, feeds};
+use berth_store::{ContentCache, Database, LeaseKind};
 use tokio::sync::{mpsc, watch};
 use tonic::service::Routes;
 
-use crate::{delivery::Delivery, dispatch::Dispatch, engine::Engine, inputs::Inputs};
+use crate::{collector::Collector, delivery::Delivery, dispatch::Dispatch, engine::Engine, inputs::Inputs};
 
 /// Enough for a change's manifests to stay in memory from being read until binding-sync has fetched their renderings.
 const CACHE_BYTES: u64 = 32 << 20;
@@ -33,6 +34,9 @@ pub struct Settings {
     /// The status-aggregator's https:// URL
     #[arg(long, env = "BERTH_AGGREGATOR_URL")]
     pub aggregator_url: String,
+    /// How long tombstones and unused contents are kept. A reader that is away for longer gets a snapshot
+    #[arg(long, env = "BERTH_RETENTION_SECONDS", default_value_t = 3600, value_parser = clap::value_parser!(u64).range(1..=2_592_000))]
+    pub retention_seconds: u64,
 }
 
 pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
@@ -45,9 +49,10 @@ pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
     let (news, health) = mpsc::channel(16);
 
     let inputs = Inputs::new(&store, contents.clone(), dispatch.clone(), settings.brake);
+    let retention = Duration::from_secs(settings.retention_seconds);
+    context.spawn(Collector { store: store.clone(), dispatch: dispatch.clone(), retention }.run(shards.clone()));
     context.spawn(health::follow(aggregator, news));
     context.spawn(Engine::new(store.clone(), contents.clone(), inputs).run(context.clone(), shards, health, progress));
-    context.spawn(store.clone().keep_compact::<feeds::Workloads>());
 
     let tokens = store.tokens(&context);
     let gate = tokens.gate(&[Access::Service]);

@@ -8,6 +8,10 @@ use std::{
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tonic::Status;
+
+/// How many more unread keys than the board has a reader may be owed. They are keys that have come and gone.
+const ARREARS: usize = 100_000;
 
 /// A map that streams subscribe to. Changes to a key coalesce, so a slow reader costs one entry a key and delays nobody.
 pub struct Board<K, V>(Mutex<Posted<K, V>>);
@@ -18,7 +22,8 @@ struct Posted<K, V> {
 }
 
 struct Unread<K> {
-    keys: Mutex<HashSet<K>>,
+    /// `None` once the reader has fallen too far behind.
+    keys: Mutex<Option<HashSet<K>>>,
     more: Notify,
 }
 
@@ -51,15 +56,21 @@ impl<K: Clone + Eq + Hash, V: Clone + PartialEq> Board<K, V> {
             return;
         }
         for unread in posted.readers.iter().filter_map(Weak::upgrade) {
-            unread.keys.lock().extend(changed.iter().cloned());
+            let mut keys = unread.keys.lock();
+            keys.take_if(|keys| keys.len() > posted.values.len() + ARREARS);
+            keys.iter_mut().for_each(|keys| keys.extend(changed.iter().cloned()));
             unread.more.notify_one();
         }
+    }
+
+    pub fn has_key(&self, test: impl Fn(&K) -> bool) -> bool {
+        self.0.lock().values.keys().any(test)
     }
 
     pub fn subscribe(self: &Arc<Self>) -> Subscription<K, V> {
         let mut posted = self.0.lock();
         let unread =
-            Arc::new(Unread { keys: Mutex::new(posted.values.keys().cloned().collect()), more: Notify::new() });
+            Arc::new(Unread { keys: Mutex::new(Some(posted.values.keys().cloned().collect())), more: Notify::new() });
         unread.more.notify_one();
         posted.readers.retain(|reader| reader.strong_count() > 0);
         posted.readers.push(Arc::downgrade(&unread));
@@ -68,12 +79,18 @@ impl<K: Clone + Eq + Hash, V: Clone + PartialEq> Board<K, V> {
 }
 
 impl<K: Eq + Hash, V: Clone> Subscription<K, V> {
-    /// At first everything, at once; then what has changed, when something may have.
-    pub async fn next(&mut self) -> Vec<(K, Option<V>)> {
+    /// At first everything, at once; then what has changed, when something may have. A reader that has fallen too far
+    /// behind fails, and must subscribe again.
+    pub async fn next(&mut self) -> Result<Vec<(K, Option<V>)>, Status> {
         self.unread.more.notified().await;
         let posted = self.board.0.lock();
-        let keys = std::mem::take(&mut *self.unread.keys.lock());
-        keys.into_iter().map(|key| (posted.values.get(&key).cloned(), key)).map(|(value, key)| (key, value)).collect()
+        let keys = self.unread.keys.lock().as_mut().map(std::mem::take);
+        let keys = keys.ok_or_else(|| Status::unavailable("the stream fell too far behind"))?;
+        Ok(keys
+            .into_iter()
+            .map(|key| (posted.values.get(&key).cloned(), key))
+            .map(|(value, key)| (key, value))
+            .collect())
     }
 }
 
@@ -86,11 +103,22 @@ mod tests {
         let board = Arc::new(Board::default());
         board.post([("same", Some(1)), ("edited", Some(1)), ("removed", Some(1))]);
         let mut reader = board.subscribe();
-        assert_eq!(reader.next().await.len(), 3);
+        assert_eq!(reader.next().await.unwrap().len(), 3);
         board.post([("same", Some(1)), ("edited", Some(2)), ("removed", None)]);
         board.post([("edited", Some(3))]);
-        let mut changes = reader.next().await;
+        let mut changes = reader.next().await.unwrap();
         changes.sort();
         assert_eq!(changes, [("edited", Some(3)), ("removed", None)]);
+    }
+
+    #[tokio::test]
+    async fn a_stalled_reader_is_dropped_rather_than_owed_every_key_that_ever_was() {
+        let board = Arc::new(Board::default());
+        let mut stalled = board.subscribe();
+        for key in 1..ARREARS + 10 {
+            board.post([(key - 1, None), (key, Some(()))]);
+        }
+        assert!(stalled.next().await.is_err());
+        assert_eq!(board.subscribe().next().await.unwrap().len(), 1);
     }
 }

@@ -73,10 +73,15 @@ impl Context {
         credentials::read(&self.credentials_dir, file).context("BERTH_CREDENTIALS_DIR is not what `berth init` writes")
     }
 
-    /// Connects to another service, with the service token.
+    /// Connects to another service, with the service token. It follows changes to that and to the CA.
     pub fn connect(&self, url: &str) -> Result<Connection> {
         let (ca, token) = (self.credential(credentials::CA)?, self.credential(credentials::SERVICE_TOKEN)?);
-        Ok(Connection::new(url, ca.as_bytes(), &token)?)
+        let connection = Connection::new(url, ca.as_bytes(), &token)?;
+        let renewed = connection.clone();
+        self.on_credentials([credentials::CA, credentials::SERVICE_TOKEN], move |[ca, token]| {
+            Ok(renewed.renew(ca.as_bytes(), &token)?)
+        });
+        Ok(connection)
     }
 
     /// Runs `task` in the background until it ends or the service stops.

@@ -3,16 +3,17 @@
 use std::{fs, io::Write, os::unix::fs::DirBuilderExt, path::Path};
 
 use anyhow::{Context, Result, ensure};
+use berth_model::ContentHash;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
 };
 
 pub const CA: &str = "ca.crt";
-const CA_KEY: &str = "ca.key";
+pub(crate) const CA_KEY: &str = "ca.key";
 pub const CERTIFICATE: &str = "tls.crt";
 pub const CERTIFICATE_KEY: &str = "tls.key";
 /// The names that the certificate was generated for. Without this file the certificate is the user's, and is left alone.
-const HOSTS: &str = "tls.hosts";
+pub(crate) const HOSTS: &str = "tls.hosts";
 pub const ADMIN_TOKEN: &str = "admin.token";
 pub const SERVICE_TOKEN: &str = "service.token";
 pub const ENCRYPTION_KEY: &str = "encryption.key";
@@ -23,6 +24,16 @@ pub fn read(dir: &Path, file: &str) -> Result<String> {
     let text = fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(!text.trim().is_empty(), "{} is empty", path.display());
     Ok(text.trim().to_owned())
+}
+
+/// The entries of a file of tokens or keys. The first is the one to use, and the others are still honoured.
+pub fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().map(str::trim).filter(|line| !line.is_empty())
+}
+
+/// What an encryption key is called in logs and in the database. It says nothing of the key.
+pub fn key_id(key: &str) -> String {
+    hex::encode(&ContentHash::of_bytes(format!("key id {}", key.to_lowercase()).as_bytes()).0[..4])
 }
 
 /// Generates whatever `dir` lacks. The certificate covers loopback and `hosts`, and is issued again for a new host.
@@ -39,7 +50,7 @@ pub fn generate(dir: &Path, hosts: &[String]) -> Result<()> {
     }
     let new_authority = !dir.join(CA).exists();
     if new_authority {
-        generate_authority(dir)?;
+        write(dir, CA, &generate_authority(dir, CA_KEY)?)?;
     }
     let covered = read(dir, HOSTS).ok();
     let mut names: Vec<&str> = covered.as_deref().unwrap_or("localhost\n127.0.0.1").lines().collect();
@@ -50,28 +61,30 @@ pub fn generate(dir: &Path, hosts: &[String]) -> Result<()> {
         }
     }
     if new_authority || !dir.join(CERTIFICATE).exists() || (covered.is_some() && names.len() > known) {
-        generate_certificate(dir, &names)?;
+        generate_certificate(dir, &names, !dir.join(CERTIFICATE_KEY).exists())?;
     }
     Ok(())
 }
 
-fn generate_authority(dir: &Path) -> Result<()> {
+/// Writes its key, and returns its certificate.
+pub(crate) fn generate_authority(dir: &Path, key_file: &str) -> Result<String> {
     let mut params = CertificateParams::default();
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
     params.distinguished_name.push(DnType::CommonName, "Berth CA");
     let key = KeyPair::generate()?;
-    write(dir, CA_KEY, &key.serialize_pem())?;
-    write(dir, CA, &params.self_signed(&key)?.pem())
+    write(dir, key_file, &key.serialize_pem())?;
+    Ok(params.self_signed(&key)?.pem())
 }
 
-fn generate_certificate(dir: &Path, names: &[&str]) -> Result<()> {
+/// Issued by the first authority of the bundle.
+pub(crate) fn generate_certificate(dir: &Path, names: &[&str], new_key: bool) -> Result<()> {
     let issuer = Issuer::from_ca_cert_pem(&read(dir, CA)?, KeyPair::from_pem(&read(dir, CA_KEY)?)?)?;
     let mut params = CertificateParams::new(names.iter().map(ToString::to_string).collect::<Vec<_>>())?;
     params.distinguished_name.push(DnType::CommonName, "Berth");
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     params.use_authority_key_identifier_extension = true;
-    if !dir.join(CERTIFICATE_KEY).exists() {
+    if new_key {
         write(dir, CERTIFICATE_KEY, &KeyPair::generate()?.serialize_pem())?;
     }
     let key = KeyPair::from_pem(&read(dir, CERTIFICATE_KEY)?)?;
@@ -80,7 +93,7 @@ fn generate_certificate(dir: &Path, names: &[&str]) -> Result<()> {
 }
 
 /// The file appears whole or not at all, readable by its owner alone.
-fn write(dir: &Path, file: &str, text: &str) -> Result<()> {
+pub(crate) fn write(dir: &Path, file: &str, text: &str) -> Result<()> {
     let write = || {
         let mut draft = tempfile::NamedTempFile::new_in(dir)?;
         draft.write_all(text.as_bytes())?;

@@ -8,11 +8,11 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{
     Response, Status,
     service::Routes,
-    transport::{Identity, Server, ServerTlsConfig, server::TcpIncoming},
+    transport::{Server, server::TcpIncoming},
 };
 use tonic_health::ServingStatus;
 
-use crate::{Caller, Context, credentials};
+use crate::{Caller, Context, tls};
 
 /// How long calls in flight get to finish at a stop.
 const DRAIN: Duration = Duration::from_secs(3);
@@ -40,23 +40,17 @@ impl Listener {
                 }
             }
         });
-        let identity = Identity::from_pem(
-            context.credential(credentials::CERTIFICATE)?,
-            context.credential(credentials::CERTIFICATE_KEY)?,
-        );
         let incoming = TcpIncoming::bind(self.listen)
             .with_context(|| format!("cannot listen on BERTH_LISTEN {}", self.listen))?
             .with_nodelay(Some(true));
         let server = Server::builder()
-            .tls_config(ServerTlsConfig::new().identity(identity).timeout(Duration::from_secs(10)))
-            .context("tls.crt and tls.key in BERTH_CREDENTIALS_DIR cannot be used")?
             .http2_keepalive_interval(Some(Duration::from_secs(15)))
             .http2_adaptive_window(Some(true))
             // binding-sync has a stream for each of its clusters.
             .max_concurrent_streams(20_000)
             .trace_fn(|request| tracing::info_span!("grpc", method = request.uri().path()))
             .add_routes(routes.add_service(health_service))
-            .serve_with_incoming_shutdown(incoming, context.shutdown.cancelled());
+            .serve_with_incoming_shutdown(tls::secure(context, incoming)?, context.shutdown.cancelled());
         let drained = async {
             context.shutdown.cancelled().await;
             tokio::time::sleep(DRAIN).await;

@@ -34,7 +34,7 @@ impl Health {
         let (mut subscription, mut synced) = (self.board.subscribe(), false);
         loop {
             let mut message = v1::HealthResponse::default();
-            let mut changes = subscription.next().await;
+            let mut changes = subscription.next().await?;
             // Clusters go together and first, so that a fleet that falls silent at once is seen to.
             changes.sort_by_key(|(seen, _)| seen.workload.is_some());
             for (Seen { cluster, workload }, news) in changes {

@@ -11,7 +11,7 @@ use std::{sync::Arc, time::Duration};
 
 use berth_proto::{MESSAGE_LIMIT, v1::status_aggregator_server::StatusAggregatorServer};
 use berth_service::{Access, Context, Listener};
-use berth_store::{Database, LeaseKind, feeds};
+use berth_store::{Database, LeaseKind};
 use tokio::sync::watch;
 use tonic::service::{Routes, interceptor::InterceptedService};
 
@@ -37,8 +37,6 @@ pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
     let engine =
         Engine::new(store.clone(), Inputs::new(&store, health.clone()), Duration::from_secs(settings.silence_seconds));
     context.spawn(engine.run(context.clone(), shards, progress));
-    context.spawn(store.clone().keep_compact::<feeds::Observations>());
-    context.spawn(store.clone().keep_compact::<feeds::Statuses>());
 
     let service = StatusAggregatorServer::new(Aggregator { store: store.clone(), context: context.clone(), health });
     let gate = store.tokens(&context).gate(&[Access::Service]);

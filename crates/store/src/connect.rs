@@ -3,16 +3,16 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, bail};
-use berth_service::{Backoff, Context, credentials};
+use berth_service::{Backoff, Context};
 use sqlx::{
-    ConnectOptions, Connection, Executor, PgConnection, PgPool,
+    ConnectOptions, Connection, Executor, PgPool,
     migrate::MigrateError,
     postgres::{PgConnectOptions, PgPoolOptions},
 };
 
 use tokio::time::timeout;
 
-use crate::{Error, Result, link::Link, seal::Seal, wake::Wake};
+use crate::{Error, Result, keyring::Keyring, link::Link, wake::Wake};
 
 /// Both timeouts are below the lease time, so a frozen process cannot stop a feed for longer than its lease. Every
 /// query has an index, and a plan that was cached while a table was small must not scan it once it is large. The pool
@@ -37,7 +37,7 @@ pub struct Database {
 #[derive(Clone)]
 pub struct Store {
     pool: PgPool,
-    pub(crate) seal: Arc<Seal>,
+    pub(crate) keyring: Arc<Keyring>,
     pub(crate) wake: Arc<Wake>,
 }
 
@@ -57,8 +57,8 @@ impl Database {
 
     /// Waits for Postgres and migrates it. `None` if the service is stopped first.
     pub async fn open(&self, context: &Context) -> anyhow::Result<Option<Store>> {
-        let (options, seal) = (self.options()?, Seal::new(&context.credential(credentials::ENCRYPTION_KEY)?)?);
-        let prepared = context.shutdown.run_until_cancelled(prepare(&options, &seal)).await;
+        let (options, keyring) = (self.options()?, Keyring::new(context)?);
+        let prepared = context.shutdown.run_until_cancelled(prepare(&options)).await;
         if prepared.transpose()?.is_none() {
             return Ok(None);
         }
@@ -85,7 +85,10 @@ impl Database {
                 })
             })
             .connect_lazy_with(options.clone());
-        let store = Store { pool, seal: Arc::new(seal), wake: wake.clone() };
+        let store = Store { pool, keyring: Arc::new(keyring), wake: wake.clone() };
+        if context.shutdown.run_until_cancelled(store.check_keys()).await.transpose()?.is_none() {
+            return Ok(None);
+        }
         context.spawn({
             let context = context.clone();
             async move {
@@ -95,19 +98,25 @@ impl Database {
         });
         context.spawn(store.wake.clone().listen(options));
         context.spawn(store.clone().announce());
+        context.spawn(store.clone().keep_keys(context.clone()));
         Ok(Some(store))
+    }
+
+    /// The ids of the encryption keys that the database needs.
+    pub async fn keys_in_use(&self) -> anyhow::Result<Vec<String>> {
+        let mut connection = self.options()?.connect().await.context("cannot reach the database")?;
+        Ok(sqlx::query_scalar("SELECT id FROM encryption_keys").fetch_all(&mut connection).await?)
     }
 }
 
-async fn prepare(options: &PgConnectOptions, seal: &Seal) -> anyhow::Result<()> {
+async fn prepare(options: &PgConnectOptions) -> anyhow::Result<()> {
     let (mut backoff, mut patience) = (Backoff::new(), Duration::from_secs(8));
     loop {
         let attempt = async {
             let mut connection = options.connect().await?;
             connection.execute(MIGRATING).await?;
             // The migrator holds an advisory lock, so services may start together.
-            sqlx::migrate!().run(&mut connection).await?;
-            Ok(has_same_key(&mut connection, seal).await?)
+            sqlx::migrate!().run(&mut connection).await
         };
         let Ok(outcome) = timeout(patience, attempt).await else {
             tracing::warn!("Postgres has not answered in {patience:?}");
@@ -116,8 +125,7 @@ async fn prepare(options: &PgConnectOptions, seal: &Seal) -> anyhow::Result<()> 
             continue;
         };
         match outcome {
-            Ok(true) => return Ok(()),
-            Ok(false) => bail!("the database was encrypted under another key than BERTH_CREDENTIALS_DIR holds"),
+            Ok(()) => return Ok(()),
             Err(MigrateError::Execute(error)) if !is_refusal(&error) => tracing::warn!(%error, "waiting for Postgres"),
             Err(error) => return Err(error).context("cannot use the database at BERTH_DATABASE_URL"),
         }
@@ -129,15 +137,6 @@ async fn prepare(options: &PgConnectOptions, seal: &Seal) -> anyhow::Result<()> 
 fn is_refusal(error: &sqlx::Error) -> bool {
     let code = error.as_database_error().and_then(|error| error.code());
     code.is_some_and(|code| ["28", "3D", "42"].iter().any(|class| code.starts_with(class)))
-}
-
-async fn has_same_key(connection: &mut PgConnection, seal: &Seal) -> sqlx::Result<bool> {
-    sqlx::query("INSERT INTO key_check (sealed) VALUES ($1) ON CONFLICT DO NOTHING")
-        .bind(seal.close(b"key_check", b""))
-        .execute(&mut *connection)
-        .await?;
-    let sealed: Vec<u8> = sqlx::query_scalar("SELECT sealed FROM key_check").fetch_one(connection).await?;
-    Ok(seal.open(b"key_check", &sealed).is_some())
 }
 
 impl Store {

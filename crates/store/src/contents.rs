@@ -12,7 +12,8 @@ use crate::{Error, Result, Store, Transaction, link::Link};
 const STATEMENT_BYTES: usize = 16 << 20;
 
 impl Transaction {
-    /// Stores each content that is new. One that is marked secret is encrypted.
+    /// Stores each content that is new. One that is marked secret is encrypted. All of them stay locked against
+    /// the collector until the transaction ends.
     pub async fn put_contents<'a>(&mut self, contents: impl IntoIterator<Item = (&'a Content, bool)>) -> Result<()> {
         // In the order of their hashes, so that two transactions cannot each wait for the other's row.
         let contents: BTreeMap<_, _> = contents.into_iter().map(|entry| (entry.0.hash(), entry)).collect();
@@ -23,15 +24,12 @@ impl Transaction {
                 bytes += content.json().len();
                 hashes.push(hash.0);
                 sealed.push(secret);
-                bodies.push(if secret {
-                    self.store.seal.close(&hash.0, content.json())
-                } else {
-                    content.json().into()
-                });
+                bodies.push(if secret { self.sealer.0.close(&hash.0, content.json()) } else { content.json().into() });
             }
             sqlx::query(
                 "INSERT INTO contents (hash, sealed, body) \
-                 SELECT * FROM unnest($1::bytea[], $2::boolean[], $3::bytea[]) ON CONFLICT DO NOTHING",
+                 SELECT * FROM unnest($1::bytea[], $2::boolean[], $3::bytea[]) \
+                 ON CONFLICT (hash) DO UPDATE SET unused_since = NULL WHERE contents.unused_since IS NOT NULL",
             )
             .bind(hashes)
             .bind(sealed)
@@ -60,7 +58,7 @@ impl Store {
         while let Some(row) = found.try_next().await? {
             let (hash, body): (&[u8], &[u8]) = (row.try_get(0)?, row.try_get(2)?);
             let content = match row.try_get(1)? {
-                true => self.seal.open(hash, body).map(Content::from_json),
+                true => self.keyring.open(hash, body).map(Content::from_json),
                 false => Some(Content::from_json(body)),
             };
             let whole = content.filter(|content| content.hash().0 == hash);

@@ -14,6 +14,8 @@ pub enum Error {
     Fenced,
     #[error("{0} in Postgres cannot be read")]
     Unreadable(String),
+    #[error("the database was encrypted under another key than BERTH_CREDENTIALS_DIR holds: {0}")]
+    KeyLacking(String),
 }
 
 impl Error {
@@ -24,7 +26,7 @@ impl Error {
         match self {
             Self::Postgres(sqlx::Error::Database(error)) => !error.code().is_some_and(|code| permanent(&code)),
             Self::Down | Self::NewEpoch | Self::Postgres(_) => true,
-            Self::Fenced | Self::Unreadable(_) => false,
+            Self::Fenced | Self::Unreadable(_) | Self::KeyLacking(_) => false,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Reading feeds.
 
-use std::{collections::HashSet, hash::Hash, marker::PhantomData, time::Duration};
+use std::{collections::HashSet, hash::Hash, marker::PhantomData};
 
 use berth_model::Revision;
 use futures::TryStreamExt;
@@ -56,7 +56,7 @@ impl Store {
         let key: &str = row.try_get(0)?;
         let unreadable = || Error::Unreadable(format!("the row {key} of {}", F::TABLE));
         let value = |stored: &[u8]| match F::SEALED {
-            true => serde_json::from_slice(&self.seal.open(key.as_bytes(), stored)?).ok(),
+            true => serde_json::from_slice(&self.keyring.open(key.as_bytes(), stored)?).ok(),
             false => serde_json::from_slice(stored).ok(),
         };
         Ok(Row {
@@ -138,31 +138,6 @@ impl Store {
         let query = sqlx::query(AssertSqlSafe(sql)).bind(prefix).bind(format!("{prefix}{}", char::MAX)).bind(after);
         let found = query.bind(i64::try_from(limit).unwrap_or(i64::MAX)).fetch_all(connection).await?;
         found.iter().map(|row| self.decode(row)).collect()
-    }
-
-    /// Drops the tombstones that are older than `age`.
-    pub async fn compact<F: Feed>(&self, age: Duration) -> Result<()> {
-        let sql = format!(
-            "WITH gone AS (DELETE FROM {0} WHERE key IN (SELECT key FROM {0} WHERE value IS NULL AND revision > \
-                 (SELECT horizon FROM feeds WHERE name = '{0}') \
-                 AND revision <= (extract(epoch FROM now()) * 1e6)::bigint - $1) RETURNING revision) \
-             UPDATE feeds SET horizon = greatest(horizon, (SELECT max(revision) FROM gone)) WHERE name = '{0}'",
-            F::TABLE
-        );
-        let mut writer = self.begin().await?.lock::<F>().await?;
-        let micros = i64::try_from(age.as_micros()).unwrap_or(i64::MAX);
-        sqlx::query(AssertSqlSafe(sql)).bind(micros).execute(writer.connection()).await?;
-        writer.commit([]).await.map(drop)
-    }
-
-    /// Keeps a feed's tombstones for an hour, which is how long a reader may be away without needing a snapshot.
-    pub async fn keep_compact<F: Feed>(self) {
-        loop {
-            tokio::time::sleep(Duration::from_secs(600)).await;
-            if let Err(error) = self.compact::<F>(Duration::from_secs(3600)).await {
-                tracing::warn!(feed = F::TABLE, %error, "tombstones were not compacted");
-            }
-        }
     }
 
     /// Follows a feed from a cursor, or with `None` from a snapshot.

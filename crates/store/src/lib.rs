@@ -3,15 +3,18 @@
 mod audit;
 mod brake;
 mod cache;
+mod collect;
 mod connect;
 mod contents;
 mod epoch;
 mod error;
 mod feed;
 pub mod feeds;
+mod keyring;
 mod leases;
 mod link;
 mod reports;
+mod reseal;
 mod seal;
 mod shards;
 mod tokens;

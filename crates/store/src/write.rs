@@ -1,15 +1,16 @@
 //! Writing feeds. The types keep the order of locks: contents, then leases, then the brake, then the feed.
 
-use std::marker::PhantomData;
+use std::{marker::PhantomData, sync::Arc};
 
 use berth_model::{ObjectKey, Revision};
 use sqlx::AssertSqlSafe;
 
-use crate::{Error, Feed, FeedKey, Result, Row, Store, feeds::Intents, link::Link};
+use crate::{Error, Feed, FeedKey, Result, Row, Store, feeds::Intents, keyring::Sealer, link::Link};
 
 /// Rolled back when dropped.
 pub struct Transaction {
     pub(crate) store: Store,
+    pub(crate) sealer: Arc<Sealer>,
     pub(crate) inner: Box<Link>,
 }
 
@@ -25,7 +26,7 @@ pub struct Writer<F: Feed> {
 
 impl Store {
     pub async fn begin(&self) -> Result<Transaction> {
-        Ok(Transaction { store: self.clone(), inner: self.transaction().await? })
+        Ok(Transaction { store: self.clone(), sealer: self.sealer().await?, inner: self.transaction().await? })
     }
 }
 
@@ -94,11 +95,11 @@ impl<F: Feed> Writer<F> {
         mut self,
         rows: impl IntoIterator<Item = (&'a F::Key, Option<&'a F::Value>)>,
     ) -> Result<Revision> {
-        let store = self.transaction.store.clone();
+        let (store, sealer) = (self.transaction.store.clone(), self.transaction.sealer.clone());
         let encode = |(key, value): (&F::Key, Option<&F::Value>)| {
             let key = key.encode();
             let json = value.map(|value| serde_json::to_vec(value).expect("stored types have string keys"));
-            let stored = json.map(|json| if F::SEALED { store.seal.close(key.as_bytes(), &json) } else { json });
+            let stored = json.map(|json| if F::SEALED { sealer.0.close(key.as_bytes(), &json) } else { json });
             (key, stored)
         };
         let (keys, values): (Vec<_>, Vec<_>) = rows.into_iter().map(encode).unzip();

@@ -86,7 +86,7 @@ async fn a_reader_behind_the_horizon_gets_a_snapshot_that_shows_what_is_gone() {
     write(&rig.store, "gone", None).await;
     assert!(rig.store.changes::<Intents>(cursor).await.unwrap().unwrap().rows[0].value.is_none());
 
-    rig.store.compact::<Intents>(Duration::ZERO).await.unwrap();
+    rig.store.compact(Duration::ZERO).await.unwrap();
     let changes = rig.store.follow::<Intents>(Some(cursor)).read().await.unwrap().unwrap();
     assert!(changes.snapshot);
     let rows = changes.against(|| [key("gone"), key("kept")]);
@@ -229,4 +229,52 @@ async fn calls_on_connections_that_went_silent_end_and_leave_the_pool_whole() {
         write(&store, "after", Some(1)).await;
     };
     tokio::time::timeout(Duration::from_secs(50), recovery).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_content_that_is_stored_again_outlives_a_collector_that_did_not_know() {
+    let rig = rig().await;
+    let [unused, again, open] = ["unused", "again", "open"].map(|name| Content::new(json!(name)));
+    let put = async |contents: &[&Content]| {
+        let mut transaction = rig.store.begin().await.unwrap();
+        transaction.put_contents(contents.iter().map(|content| (*content, false)).collect::<Vec<_>>()).await.unwrap();
+        transaction
+    };
+    let collect = async || rig.store.collect_contents(&Default::default(), Duration::ZERO).await.unwrap();
+    put(&[&unused, &again, &open]).await.commit().await.unwrap();
+    assert!(collect().await);
+
+    put(&[&again]).await.commit().await.unwrap();
+    let writing = put(&[&open]).await;
+    collect().await;
+    writing.commit().await.unwrap();
+    let left = rig.store.contents(&[unused.hash(), again.hash(), open.hash()]).await.unwrap();
+    assert!(left.len() == 2 && !left.contains(&unused));
+}
+
+#[tokio::test]
+async fn a_new_key_is_not_used_until_every_live_process_has_it() {
+    let (rig, other) = (rig().await, tempfile::tempdir().unwrap());
+    let [old, new] = [rig.dir.path(), other.path()].map(|dir| dir.join(credentials::ENCRYPTION_KEY));
+    std::fs::copy(&old, &new).unwrap();
+    let id = berth_service::rotation::add_key(other.path()).unwrap();
+    let database = Database { database_url: rig.postgres.url(), database_password_file: None };
+    let ahead = database.open(&Context::new(other.path().into(), "ahead".into()).unwrap()).await.unwrap().unwrap();
+    let secret = Content::new(json!("planted"));
+    let mut transaction = ahead.begin().await.unwrap();
+    transaction.put_contents([(&secret, true)]).await.unwrap();
+    transaction.commit().await.unwrap();
+    assert_eq!(rig.store.contents(&[secret.hash()]).await.unwrap(), std::slice::from_ref(&secret));
+
+    // The old key stays in memory for as long as a row needs it, although the file has lost it.
+    std::fs::write(&old, std::fs::read_to_string(&new).unwrap().lines().next().unwrap()).unwrap();
+    let moved = async {
+        while database.keys_in_use().await.unwrap() != [id.as_str()] {
+            assert_eq!(rig.store.contents(&[secret.hash()]).await.unwrap().len(), 1);
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(90), moved).await.unwrap();
+    let fresh = open(&rig.postgres, &rig.dir).await.unwrap();
+    assert_eq!(fresh.contents(&[secret.hash()]).await.unwrap(), [secret]);
 }

@@ -12,3 +12,4 @@ mod renewal;
 mod rig;
 mod rollouts;
 mod steering;
+mod upkeep;

@@ -1,0 +1,62 @@
+//! Accepting TLS connections with whichever certificate the credentials folder has now.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use anyhow::{Context as _, Result};
+use futures::{Stream, StreamExt};
+use rustls::{
+    ServerConfig,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
+use tokio::{net::TcpStream, sync::watch, time::timeout};
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
+use tonic::transport::server::TcpIncoming;
+
+use crate::{
+    Context,
+    credentials::{CERTIFICATE, CERTIFICATE_KEY},
+};
+
+const HANDSHAKE: Duration = Duration::from_secs(10);
+const HANDSHAKES_AT_ONCE: usize = 16_384;
+/// After an error such as having no file descriptor left.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// Fails for a certificate and a key that do not belong together, as between the writing of the two files.
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the provider that kube and sqlx bring")]
+fn acceptor(certificate: &str, key: &str) -> Result<TlsAcceptor> {
+    let chain = CertificateDer::pem_slice_iter(certificate.as_bytes()).collect::<Result<_, _>>()?;
+    // The parser's error could quote the key.
+    let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).ok().context("the key is not PEM")?;
+    let mut config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(chain, key)?;
+    config.alpn_protocols = vec![b"h2".to_vec()];
+    Ok(Arc::new(config).into())
+}
+
+/// Connections that are open keep the certificate that they began with.
+pub(crate) fn secure(
+    context: &Context,
+    incoming: TcpIncoming,
+) -> Result<impl Stream<Item = Result<TlsStream<TcpStream>, Infallible>> + use<>> {
+    let first = acceptor(&context.credential(CERTIFICATE)?, &context.credential(CERTIFICATE_KEY)?);
+    let (latest, current) =
+        watch::channel(first.context("tls.crt and tls.key in BERTH_CREDENTIALS_DIR cannot be used")?);
+    context.on_credentials([CERTIFICATE, CERTIFICATE_KEY], move |[certificate, key]| {
+        latest.send_replace(acceptor(&certificate, &key)?);
+        Ok(())
+    });
+    let handshakes = incoming.then(|accepted| async {
+        if accepted.is_err() {
+            tokio::time::sleep(ACCEPT_PAUSE).await;
+        }
+        accepted.ok()
+    });
+    let handshakes = handshakes.map(move |accepted| {
+        let acceptor = current.borrow().clone();
+        async move { timeout(HANDSHAKE, acceptor.accept(accepted?)).await.ok()?.ok() }
+    });
+    Ok(handshakes.buffer_unordered(HANDSHAKES_AT_ONCE).filter_map(|secured| async { secured.map(Ok) }))
+}
