@@ -140,7 +140,8 @@ impl Review {
 
     fn findings(&self) -> Option<RestoreHold> {
         let vanished = self.vanished.iter().filter(|_| self.evident).map(|key| (key, Newer::Deleted));
-        let mut ahead: BTreeMap<_, _> = self.behind.keys().map(|workload| (workload, Newer::Changed)).collect();
+        let what = |before: &Outline| if before.stamps.is_empty() { Newer::Deleted } else { Newer::Changed };
+        let mut ahead: BTreeMap<_, _> = self.behind.iter().map(|(workload, before)| (workload, what(before))).collect();
         ahead.extend(vanished.chain(self.newer.iter().map(|(key, newer)| (key, *newer))));
         (!ahead.is_empty()).then(|| RestoreHold {
             epoch: self.past.epoch,
