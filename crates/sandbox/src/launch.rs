@@ -19,6 +19,8 @@ pub(crate) struct Launch {
     /// `None` removes an inherited variable.
     pub env: Vec<(OsString, Option<OsString>)>,
     pub cwd: Option<PathBuf>,
+    /// Files that a killed run leaves behind, and that would keep the next from starting.
+    pub leftovers: Vec<PathBuf>,
     /// The user and group id to run as, if not ours.
     pub user: Option<u32>,
     /// Asks for a clean exit, which may take `grace` before the process is killed.
@@ -36,6 +38,7 @@ impl Launch {
             args: Vec::new(),
             env: Vec::new(),
             cwd: None,
+            leftovers: Vec::new(),
             user: None,
             stop_signal: Signal::SIGKILL,
             grace: Duration::ZERO,

@@ -240,6 +240,7 @@ impl Shared {
         if self.log.metadata().is_ok_and(|log| log.len() > LOG_LIMIT) {
             fs::rename(&self.log, self.log.with_extension("log.old"))?;
         }
+        launch.leftovers.iter().for_each(|file| drop(fs::remove_file(file)));
         let log = File::options().create(true).append(true).open(&self.log)?;
         let child = launch.command()?.stdout(log.try_clone()?).stderr(log).spawn();
         child.with_context(|| format!("cannot run {}", launch.program.display()))

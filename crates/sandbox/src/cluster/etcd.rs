@@ -26,7 +26,7 @@ impl Etcd {
     /// Returns at once: an API server waits for its etcd by itself.
     pub async fn start(dir: &Arc<RunDir>, name: &str) -> Result<Self> {
         let home = dir.data(name)?;
-        let launch = Launch::new(Tool::Kubernetes.program("etcd").await?)
+        let mut launch = Launch::new(Tool::Kubernetes.program("etcd").await?)
             .without_env("ETCD_")
             .cwd(&home)
             .flag("data-dir", "db")
@@ -40,6 +40,7 @@ impl Etcd {
             .flag("logger", "zap")
             .flag("log-level", "error")
             .stops_on(Signal::SIGTERM, Duration::from_secs(5));
+        launch.leftovers = [CLIENT_URL, PEER_URL].map(|url| home.join(url.trim_start_matches("unix://"))).into();
         Ok(Self { process: Process::spawn(dir, name, launch)?, home })
     }
 

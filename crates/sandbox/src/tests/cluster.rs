@@ -95,3 +95,14 @@ async fn the_hub_lets_no_cargo_act_on_other_cargo() {
         assert_eq!(pod.data["spec"][added_elsewhere], Value::Null);
     }
 }
+
+#[tokio::test]
+async fn an_etcd_that_was_killed_starts_again() {
+    let dir = crate::run_dir::RunDir::open(None).await.unwrap();
+    let etcd = crate::cluster::Etcd::start(&dir, "etcd").await.unwrap();
+    let connect = || async { Ok(tokio::net::UnixStream::connect(etcd.home().join("client:0")).await?) };
+    etcd.process.until("listen", connect).await.unwrap();
+    etcd.process.kill().await;
+    etcd.process.start().unwrap();
+    etcd.process.until("listen again", connect).await.unwrap();
+}
