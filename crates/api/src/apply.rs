@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use berth_dialects::admit::{File, Manifests, Namespace};
-use berth_model::{Content, Fault, Intent, ObjectKey, Source};
+use berth_model::{Content, Fault, Intent, ObjectKey, Source, rules::Rule};
 use berth_proto::{
     refusal,
     v1::{self, applied::Outcome, file},
@@ -15,7 +15,9 @@ use tonic::Status;
 
 use crate::{
     Api,
-    record::{self, Draft, Standing},
+    access::View,
+    lookup::rule_in,
+    record::{self, Draft, Standing, Write},
 };
 
 /// A draft, with the file and line that it came from.
@@ -27,7 +29,9 @@ impl Api {
         caller: &Caller,
         request: v1::ApplyRequest,
     ) -> Result<v1::ApplyResponse, Status> {
+        let view = self.view(caller).await?;
         let drafts = self.admit(request).await?;
+        drafts.iter().try_for_each(|(draft, ..)| may_apply(&view, draft))?;
         let keys = drafts.iter().map(|(draft, ..)| draft.key.clone()).collect_vec();
         let mut misfits = self.misfit_stages(drafts.iter().map(|(draft, ..)| draft).collect()).await?;
         let operated = self.sweep_before(&keys).await?;
@@ -54,7 +58,7 @@ impl Api {
                     faults.extend(misfit.map(|fault| Fault { file: Some(file), line: Some(line), ..fault }));
                     let new = draft.record(old, Source::Api, None, &caller.name);
                     let applied = (if old.is_some() { Outcome::Configured } else { Outcome::Created }, new.generation);
-                    rows.push((draft.key.clone(), Some(new)));
+                    rows.push(Write::new(draft.key.clone(), old, Some(new)));
                     applied
                 }
             };
@@ -63,7 +67,7 @@ impl Api {
         if !faults.is_empty() {
             return Err(refusal(&faults));
         }
-        record::commit(writer, caller, &rows).await?;
+        record::commit(writer, &caller.name, &rows).await?;
         self.sweep(&operated).await?;
         Ok(v1::ApplyResponse { objects })
     }
@@ -87,6 +91,15 @@ impl Api {
             Ok(admitted.into_iter().map(|admitted| (admitted.object.into(), admitted.file, admitted.line)).collect())
         })
         .await?
+    }
+}
+
+/// The planner would not deliver an envelope's forbidden contents, but a refusal says so at once.
+fn may_apply(view: &View, draft: &Draft) -> Result<(), Status> {
+    view.may_change(&draft.key)?;
+    match view.territory().and_then(|_| rule_in(&draft.key, &draft.content)) {
+        Some(Rule::Envelope(objects)) => objects.iter().try_for_each(|object| view.may_change(&object.key)),
+        _ => Ok(()),
     }
 }
 

@@ -11,7 +11,7 @@ use berth_store::{
 
 use crate::{
     Api, kinds,
-    record::{Draft, OWN_AUTHOR},
+    record::{self, Draft, OWN_AUTHOR, Write},
 };
 
 /// Runs have companions too, but here `berth approve` takes the place of their approval requests.
@@ -65,6 +65,7 @@ impl Api {
         let first = writer.note_companion(owner, &draft.key).await?;
         let absent = writer.get(std::slice::from_ref(&draft.key)).await?.is_empty();
         let record = draft.record(None, Source::Api, None, OWN_AUTHOR);
-        writer.commit((first && absent).then_some((&draft.key, Some(&record)))).await.map(drop)
+        let write = (first && absent).then(|| Write::new(draft.key, None, Some(record)));
+        record::commit(writer, OWN_AUTHOR, write.as_slice()).await
     }
 }

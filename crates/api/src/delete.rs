@@ -18,6 +18,8 @@ impl Api {
         request: v1::DeleteRequest,
     ) -> Result<v1::DeleteResponse, Status> {
         let keys = read::keys_of(&request.keys)?;
+        let view = self.view(caller).await?;
+        keys.iter().try_for_each(|key| view.may_change(key))?;
         let definitions = keys.iter().filter(|key| kinds::is_definition(key)).cloned().collect_vec();
         let defined = self.defined_by(self.store.get(&definitions).await?).await?;
 
@@ -42,7 +44,7 @@ impl Api {
         contained.retain(|row| row.value.as_ref().is_some_and(|intent| intent.source == Source::Api));
         let gone: BTreeSet<ObjectKey> = current.into_keys().chain(contained.into_iter().map(|row| row.key)).collect();
         let deleted = gone.iter().map(Into::into).collect();
-        record::commit(writer, caller, &gone.into_iter().map(|key| (key, None)).collect_vec()).await?;
+        record::commit(writer, &caller.name, &gone.into_iter().map(record::Write::deletion).collect_vec()).await?;
         Ok(v1::DeleteResponse { deleted })
     }
 }

@@ -9,7 +9,10 @@ use berth_store::{
 };
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{Api, kinds};
+use crate::{
+    Api, kinds,
+    record::{self, OWN_AUTHOR, Write},
+};
 
 const KINDS: [(&str, &str); 2] = [(berth_model::rules::GROUP, "Reschedule"), ("apps.karmada.io", "WorkloadRebalancer")];
 
@@ -32,7 +35,7 @@ impl Api {
                 let mut writer = self.store.begin().await?.lock::<Intents>().await?;
                 let unedited =
                     writer.get(std::slice::from_ref(&row.key)).await?.iter().any(|now| now.revision == row.revision);
-                writer.commit(unedited.then_some((&row.key, None))).await?;
+                record::commit(writer, OWN_AUTHOR, unedited.then(|| Write::deletion(row.key)).as_slice()).await?;
             }
         }
         Ok(())

@@ -3,22 +3,27 @@
 use berth_model::{Fault, Labels, ObjectKey, Operator, Requirement, Status};
 use berth_proto::{refusal, v1};
 
-use crate::kinds;
+use crate::{access::View, kinds};
 
 pub struct Filter {
+    pub view: View,
     given: v1::Filter,
     labels: Vec<Requirement>,
 }
 
 impl Filter {
-    pub fn new(given: Option<v1::Filter>) -> Result<Self, tonic::Status> {
+    pub fn new(view: View, given: Option<v1::Filter>) -> Result<Self, tonic::Status> {
         let given = given.unwrap_or_default();
         let parts = [given.group.as_deref(), Some(&given.kind), given.namespace.as_deref()];
         if parts.into_iter().flatten().any(|part| part.contains(['/', '\0'])) {
             return Err(refusal(&[Fault::new("filter", "no group, kind or namespace holds a slash or a NUL")]));
         }
         let labels = parse_selector(&given.label_selector);
-        Ok(Self { labels: labels.map_err(|cause| refusal(&[Fault::new("filter.label_selector", cause)]))?, given })
+        Ok(Self {
+            labels: labels.map_err(|cause| refusal(&[Fault::new("filter.label_selector", cause)]))?,
+            given,
+            view,
+        })
     }
 
     /// What the stored keys of all matching objects begin with.
@@ -35,6 +40,7 @@ impl Filter {
         self.given.group.as_ref().is_none_or(|group| key.group == *group)
             && (self.given.kind.is_empty() || key.kind == self.given.kind)
             && self.given.namespace.as_ref().is_none_or(|namespace| key.namespace == *namespace)
+            && self.view.sees(key)
     }
 
     pub fn admits_labels(&self, labels: &Labels) -> bool {

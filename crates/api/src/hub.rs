@@ -13,16 +13,19 @@ use tonic::Status;
 
 use crate::{
     Api,
-    record::{self, Draft, Standing},
+    record::{self, Draft, Standing, Write},
 };
 
 pub const LEASE_NAME: &str = "bridge";
+/// As long as Kubernetes lets the name of a field manager be.
+const MANAGER_BYTES: usize = 128;
 
 struct Change {
     key: ObjectKey,
     uid: String,
     generation: i64,
     version: u64,
+    manager: String,
     /// `None` is a deletion.
     draft: Option<Draft>,
     /// Why the draft is invalid.
@@ -43,11 +46,18 @@ impl TryFrom<v1::HubChange> for Change {
                 (Some((*object).into()), Some(plain.format("; ").to_string()))
             }
         };
-        Ok(Self { key, uid: change.uid, generation: change.generation, version: change.version, draft, refused })
+        Ok(Self { key, uid: change.uid, generation: change.generation, version: change.version, manager: change.manager, draft, refused })
     }
 }
 
 impl Change {
+    fn provenance(&self) -> String {
+        match &self.manager[..self.manager.floor_char_boundary(MANAGER_BYTES)] {
+            "" => "on the hub".into(),
+            manager => format!("on the hub, by {manager}"),
+        }
+    }
+
     /// The record that this change leaves, which may be the old one.
     fn over(&self, old: Option<&Intent>, author: &str) -> Result<Option<Intent>, Cause> {
         let Some(draft) = &self.draft else {
@@ -118,7 +128,11 @@ impl Api {
             let old = current.get(&change.key);
             match change.over(old, &caller.name) {
                 Ok(new) if new.as_ref() == old => {}
-                Ok(new) => rows.push((change.key, new.map(|new| Intent { hub_counter: request.hub_counter, ..new }))),
+                Ok(new) => {
+                    let (detail, hub_counter) = (change.provenance(), request.hub_counter);
+                    let write = Write::new(change.key, old, new.map(|new| Intent { hub_counter, ..new }));
+                    rows.push(Write { detail, ..write });
+                }
                 Err(cause) => {
                     let message = match cause {
                         Cause::Owned => record::owner_message(Source::Api),
@@ -132,7 +146,7 @@ impl Api {
                 }
             }
         }
-        record::commit(writer, caller, &rows).await?;
+        record::commit(writer, &caller.name, &rows).await?;
         Ok(v1::SubmitResponse { declined })
     }
 
@@ -156,13 +170,13 @@ impl Api {
                 held: intent.held || newer,
             });
             if newer && !intent.held {
-                newly_held.push((row.key, Some(Intent { held: true, ..intent })));
+                newly_held.push(Write::marking(row.key, Intent { held: true, ..intent }, "Held"));
             }
         }
         if !newly_held.is_empty() {
             tracing::warn!(objects = newly_held.len(), "the hub is older than the intent, so newer objects are held");
         }
-        record::commit(writer, caller, &newly_held).await?;
+        record::commit(writer, &caller.name, &newly_held).await?;
         Ok((mirrored, highest))
     }
 
@@ -171,9 +185,10 @@ impl Api {
         let mut writer = self.store.begin().await?.lock::<Intents>().await?;
         let rows = if keys.is_empty() { writer.all("").await? } else { writer.get(keys).await? };
         let held = rows.into_iter().filter_map(|row| Some((row.key, row.value.filter(|intent| intent.held)?)));
-        let released =
-            held.map(|(key, intent)| (key, Some(Intent { held: false, hub_counter: 0, ..intent }))).collect_vec();
-        record::commit(writer, caller, &released).await?;
-        Ok(released.into_iter().map(|(key, _)| key).collect())
+        let released = held
+            .map(|(key, intent)| Write::marking(key, Intent { held: false, hub_counter: 0, ..intent }, "Confirmed"))
+            .collect_vec();
+        record::commit(writer, &caller.name, &released).await?;
+        Ok(released.into_iter().map(|write| write.key).collect())
     }
 }

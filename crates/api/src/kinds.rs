@@ -1,6 +1,6 @@
 //! What the stored intent says of kinds.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use berth_model::ObjectKey;
 use berth_proto::v1::KindName;
@@ -8,7 +8,7 @@ use berth_store::{Result, Row, feeds::Intents};
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::Api;
+use crate::{Api, access::View};
 
 const DEFINITION: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
 
@@ -68,13 +68,14 @@ impl Api {
         Ok(scopes)
     }
 
-    pub(crate) async fn kinds(&self) -> Result<Vec<KindName>> {
+    pub(crate) async fn kinds(&self, view: &View) -> Result<Vec<KindName>> {
         let builtin =
             berth_kinds::builtin_kinds().iter().map(|k| name(k.group, k.kind, k.plural, k.short_names, k.namespaced));
         let rules =
             berth_dialects::rule_kinds().iter().map(|k| name(k.group, k.kind, k.plural, k.short_names, k.namespaced));
         let mut kinds: BTreeMap<_, _> =
             builtin.chain(rules).map(|kind| (prefix(&kind.group, &kind.kind), kind)).collect();
+        let standard: HashSet<_> = kinds.keys().cloned().collect();
         for kind in self.defined_by(self.definitions().await?).await? {
             kinds.entry(prefix(&kind.group, &kind.kind)).or_insert(kind);
         }
@@ -86,6 +87,7 @@ impl Api {
             let plural = key.kind.to_lowercase() + "s";
             kinds.entry(prefix).or_insert_with(|| name(&key.group, &key.kind, &plural, &[], !key.namespace.is_empty()));
         }
+        kinds.retain(|prefix, kind| standard.contains(prefix) || view.sees_kind(&kind.group, &kind.kind));
         Ok(kinds.into_values().collect())
     }
 }

@@ -20,6 +20,8 @@ mod stages;
 mod wait;
 mod watch;
 
+use std::sync::Arc;
+
 use berth_proto::{
     DESCRIPTORS, MESSAGE_LIMIT,
     v1::{
@@ -50,6 +52,7 @@ struct Api {
     store: Store,
     context: Context,
     tokens: Tokens,
+    territories: Arc<access::Territories>,
 }
 
 pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
@@ -60,7 +63,8 @@ pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
     let relay = agents::Relay::new(&settings.upstreams, &context)?;
     let Some(store) = settings.database.open(&context).await? else { return Ok(()) };
     let tokens = store.tokens(&context);
-    let api = Api { store: store.clone(), context: context.clone(), tokens: tokens.clone() };
+    let api =
+        Api { store: store.clone(), context: context.clone(), tokens: tokens.clone(), territories: Arc::default() };
     context.spawn(api.clone().keep_audit_for(settings.audit_days));
     context.spawn(store.clone().keep_compact::<feeds::Tokens>());
     context.spawn(store.clone().keep_compact::<feeds::Intents>());
@@ -84,7 +88,7 @@ pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
         }
     });
 
-    let anyone = tokens.gate(&[Access::Admin, Access::Service]);
+    let anyone = tokens.gate(&[Access::Admin, Access::Viewer, Access::Tenant, Access::Service]);
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(DESCRIPTORS)
@@ -97,7 +101,7 @@ pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
     let reports = StatusAggregatorServer::new(relay.clone()).max_decoding_message_size(agents::REPORT_LIMIT);
     let mirror = MirrorServer::new(api).max_decoding_message_size(MESSAGE_LIMIT);
     let routes = Routes::new(InterceptedService::new(public, anyone.clone()))
-        .add_service(InterceptedService::new(operator, tokens.gate(&[Access::Admin])))
+        .add_service(InterceptedService::new(operator, tokens.gate(access::READERS)))
         .add_service(InterceptedService::new(access, tokens.gate(access::OVERSEERS)))
         .add_service(InterceptedService::new(enrolment, tokens.gate(&[Access::Admin, Access::Agent])))
         .add_service(SchedulerServer::with_interceptor(relay, tokens.gate(agents::AGENT)))

@@ -4,7 +4,10 @@ use berth_proto::v1::{self, berth_server::Berth};
 use berth_service::{Access, Caller, Streamed};
 use tonic::{Request, Response, Status};
 
-use crate::Api;
+use crate::{
+    Api,
+    access::{READERS, WRITERS},
+};
 
 pub const ADMIN: &[Access] = &[Access::Admin];
 
@@ -15,38 +18,41 @@ impl Berth for Api {
     type WatchStream = Streamed<v1::WatchResponse>;
 
     async fn apply(&self, request: Request<v1::ApplyRequest>) -> Answer<v1::ApplyResponse> {
-        let caller = Caller::of(&request, ADMIN)?;
+        let caller = Caller::of(&request, WRITERS)?;
         self.apply_files(&caller, request.into_inner()).await.map(Response::new)
     }
 
     async fn delete(&self, request: Request<v1::DeleteRequest>) -> Answer<v1::DeleteResponse> {
-        let caller = Caller::of(&request, ADMIN)?;
+        let caller = Caller::of(&request, WRITERS)?;
         self.delete_objects(&caller, request.into_inner()).await.map(Response::new)
     }
 
     async fn get(&self, request: Request<v1::GetRequest>) -> Answer<v1::GetResponse> {
-        Caller::of(&request, ADMIN)?;
-        self.get_object(request.into_inner()).await.map(Response::new)
+        let view = self.view(&Caller::of(&request, READERS)?).await?;
+        self.get_object(view, request.into_inner()).await.map(Response::new)
     }
 
     async fn list(&self, request: Request<v1::ListRequest>) -> Answer<v1::ListResponse> {
-        Caller::of(&request, ADMIN)?;
-        self.list_objects(request.into_inner()).await.map(Response::new)
+        let view = self.view(&Caller::of(&request, READERS)?).await?;
+        self.list_objects(view, request.into_inner()).await.map(Response::new)
     }
 
     async fn watch(&self, request: Request<v1::WatchRequest>) -> Answer<Self::WatchStream> {
-        let caller = Caller::of(&request, ADMIN)?;
+        let caller = Caller::of(&request, READERS)?;
         self.watch_objects(caller, request.into_inner()).await
     }
 
     async fn wait(&self, request: Request<v1::WaitRequest>) -> Answer<v1::WaitResponse> {
-        Caller::of(&request, ADMIN)?;
-        self.wait_for(request.into_inner()).await.map(Response::new)
+        let caller = Caller::of(&request, READERS)?;
+        tokio::select! {
+            answer = self.wait_for(&caller, request.into_inner()) => answer.map(Response::new),
+            status = caller.clone().lapsed() => Err(status),
+        }
     }
 
     async fn list_kinds(&self, request: Request<v1::ListKindsRequest>) -> Answer<v1::ListKindsResponse> {
-        Caller::of(&request, ADMIN)?;
-        Ok(Response::new(v1::ListKindsResponse { kinds: self.kinds().await? }))
+        let view = self.view(&Caller::of(&request, READERS)?).await?;
+        Ok(Response::new(v1::ListKindsResponse { kinds: self.kinds(&view).await? }))
     }
 
     async fn set_credentials(&self, request: Request<v1::SetCredentialsRequest>) -> Answer<v1::SetCredentialsResponse> {

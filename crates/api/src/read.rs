@@ -11,7 +11,7 @@ use berth_store::{
 use itertools::Itertools;
 use tonic::Status;
 
-use crate::{Api, filter::Filter, kinds, watch::Cursor};
+use crate::{Api, access::View, filter::Filter, kinds, watch::Cursor};
 
 const DEFAULT_PAGE: usize = 500;
 const LARGEST_PAGE: usize = 5000;
@@ -50,12 +50,13 @@ impl Api {
         let hashes = rows.iter().filter(|_| !omit_manifests).map(|(_, intent)| intent.manifest).collect_vec();
         let (statuses, manifests) = tokio::try_join!(self.store.get::<Statuses>(&keys), self.store.contents(&hashes))?;
         let mut statuses: HashMap<_, _> = statuses.into_iter().filter_map(|row| Some((row.key, row.value?))).collect();
-        let manifests: HashMap<_, _> = manifests.iter().map(|content| (content.hash(), content.json())).collect();
+        let manifests: HashMap<_, _> = manifests.iter().map(|content| (content.hash(), content)).collect();
 
         let objects = rows.into_iter().filter_map(|(row, intent)| {
             let status = statuses.remove(&row.key).filter(|status| status.uid == intent.uid);
+            let status = status.map(|status| filter.view.status(&row.key, status));
             filter.admits_status(status.as_ref()).then(|| {
-                let manifest = manifests.get(&intent.manifest).copied().unwrap_or_default();
+                let manifest = manifests.get(&intent.manifest).map(|content| filter.view.manifest(&row.key, content));
                 let object = v1::Object {
                     key: Some((&row.key).into()),
                     api_version: intent.api_version.to_string(),
@@ -65,7 +66,7 @@ impl Api {
                     labels: intent.labels.clone().into_iter().collect(),
                     source: v1::Source::from(intent.source).into(),
                     created: format!("{:.0}", intent.created),
-                    manifest: String::from_utf8_lossy(manifest).into_owned(),
+                    manifest: manifest.unwrap_or_default(),
                     status: status.map(Into::into),
                 };
                 (row.key.clone(), object)
@@ -74,29 +75,33 @@ impl Api {
         Ok(objects.collect())
     }
 
-    pub(crate) async fn get_object(&self, request: v1::GetRequest) -> Result<v1::GetResponse, Status> {
+    pub(crate) async fn get_object(&self, view: View, request: v1::GetRequest) -> Result<v1::GetResponse, Status> {
         let keys = [key_of(request.key.as_ref())?];
+        view.may_read(&keys[0])?;
         let (rows, workloads) = tokio::try_join!(self.store.get(&keys), self.store.get::<Workloads>(&keys))?;
-        let (_, object) =
-            self.objects(&rows, &Filter::new(None)?, false).await?.pop().ok_or_else(|| not_found(&keys[0]))?;
+        let (_, object) = self
+            .objects(&rows, &Filter::new(view.clone(), None)?, false)
+            .await?
+            .pop()
+            .ok_or_else(|| not_found(&keys[0]))?;
         let workload = match workloads.into_iter().find_map(|row| row.value) {
             None if object.status.as_ref().is_some_and(|status| status.placement.is_some()) => {
                 self.set_of(&keys[0]).await?.map(|(_, set)| set)
             }
             own => own,
         };
-        let decision = match workload {
+        let decision = match workload.filter(|workload| view.sees(&workload.claim.placement)) {
             Some(workload) => {
                 let fleet = self.store.page(&kinds::prefix(rules::GROUP, "Cluster"), "", usize::MAX).await?;
-                Some(decision(&workload, &fleet))
+                Some(view.decision(decision(&workload, &fleet)))
             }
             None => None,
         };
         Ok(v1::GetResponse { object: Some(object), decision })
     }
 
-    pub(crate) async fn list_objects(&self, request: v1::ListRequest) -> Result<v1::ListResponse, Status> {
-        let filter = Filter::new(request.filter)?;
+    pub(crate) async fn list_objects(&self, view: View, request: v1::ListRequest) -> Result<v1::ListResponse, Status> {
+        let filter = Filter::new(view, request.filter)?;
         let (cursor, after) = match request.page_token.as_str() {
             "" => (Cursor::head(&self.store).await?, ""),
             token => token
@@ -120,7 +125,17 @@ impl Api {
         omit_manifests: bool,
     ) -> Result<(Vec<v1::Object>, Option<String>), Status> {
         let limit = size.max(DEFAULT_PAGE) * 2;
-        let rows = self.store.page::<Intents>(&filter.prefix(), after, limit).await?;
+        let (mut rows, mut after) = (Vec::new(), after.to_owned());
+        // Where to go on is told to the caller, so it must be a key that is in view.
+        let more = loop {
+            let read = self.store.page::<Intents>(&filter.prefix(), &after, limit).await?;
+            let next = read.get(limit - 1).map(|row| row.key.encode());
+            rows.extend(read.into_iter().filter(|row| filter.view.sees(&row.key)));
+            match next {
+                Some(next) if rows.is_empty() => after = next,
+                next => break next.is_some(),
+            }
+        };
         let (mut page, mut bytes) = (Vec::new(), 0);
         let mut last = None;
         for chunk in rows.chunks(CHUNK) {
@@ -133,7 +148,7 @@ impl Api {
                 last = Some(key);
             }
         }
-        Ok((page, rows.last().filter(|_| rows.len() == limit).map(|row| row.key.encode())))
+        Ok((page, rows.last().filter(|_| more).map(|row| row.key.encode())))
     }
 }
 

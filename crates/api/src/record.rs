@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 
 use berth_model::{Content, Intent, Labels, Object, ObjectKey, SmolStr, Source};
-use berth_service::Caller;
-use berth_store::{Writer, feeds::Intents};
+use berth_store::{Deed, Writer, feeds::Intents};
 use jiff::Timestamp;
 use tonic::Status;
 
@@ -89,17 +88,45 @@ pub async fn current(writer: &mut Writer<Intents>, keys: &[ObjectKey]) -> Result
     Ok(writer.get(keys).await?.into_iter().filter_map(|row| Some((row.key, row.value?))).collect())
 }
 
-/// Stores records, or with `None` their deletion, as one revision.
-pub async fn commit(
-    writer: Writer<Intents>,
-    caller: &Caller,
-    rows: &[(ObjectKey, Option<Intent>)],
-) -> Result<(), Status> {
-    let revision = writer.commit(rows.iter().map(|(key, intent)| (key, intent.as_ref()))).await?;
-    for (key, _) in rows.iter().filter(|(_, intent)| intent.is_none()) {
-        tracing::info!(object = %key, by = %caller.name, revision, "deleted");
+/// One object's new record, with what the audit record says of it.
+pub struct Write {
+    pub key: ObjectKey,
+    /// `None` is a deletion.
+    pub intent: Option<Intent>,
+    pub action: &'static str,
+    pub detail: String,
+}
+
+impl Write {
+    pub fn new(key: ObjectKey, old: Option<&Intent>, intent: Option<Intent>) -> Self {
+        let action = match &intent {
+            None => "Deleted",
+            Some(new) if new.refused.is_some() => "Refused",
+            Some(new) if old.is_some_and(|old| old.uid == new.uid) => "Configured",
+            Some(_) => "Created",
+        };
+        Self { key, intent, action, detail: String::new() }
     }
-    tracing::debug!(objects = rows.len(), by = %caller.name, revision, "intent stored");
+
+    pub fn deletion(key: ObjectKey) -> Self {
+        Self::new(key, None, None)
+    }
+
+    /// Of a record whose manifest stays.
+    pub fn marking(key: ObjectKey, intent: Intent, action: &'static str) -> Self {
+        Self { key, intent: Some(intent), action, detail: String::new() }
+    }
+}
+
+/// Stores the writes as one revision, each with its audit entry.
+pub async fn commit(mut writer: Writer<Intents>, by: &str, writes: &[Write]) -> berth_store::Result<()> {
+    let deeds = writes.iter().map(|it| Deed { action: it.action, subject: Some(&it.key), detail: &it.detail });
+    writer.audit(by, &Vec::from_iter(deeds)).await?;
+    let revision = writer.commit(writes.iter().map(|write| (&write.key, write.intent.as_ref()))).await?;
+    for write in writes.iter().filter(|write| write.intent.is_none()) {
+        tracing::info!(object = %write.key, by, revision, "deleted");
+    }
+    tracing::debug!(objects = writes.len(), by, revision, "intent stored");
     Ok(())
 }
 

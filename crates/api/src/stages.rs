@@ -43,8 +43,13 @@ impl Api {
         }
         let mut fleet = self.fleet().await?;
         fleet.extend(joining);
+        let tenants = self.tenants().await?;
         let fault = move |(key, spec): (ObjectKey, Arc<PlacementSpec>)| {
-            let fault = Fault::new("spec.rollout.stages", check(&spec, &fleet).err()?).of(&key);
+            let mut open = fleet.clone();
+            for tenant in tenants.values().filter(|tenant| tenant.has_namespace(&key.namespace)) {
+                open.retain(|name, cluster| tenant.allows_cluster(name, cluster));
+            }
+            let fault = Fault::new("spec.rollout.stages", check(&spec, &open).err()?).of(&key);
             Some((key, fault))
         };
         record::compute(move || staged.into_iter().filter_map(fault).collect()).await

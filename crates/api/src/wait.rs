@@ -4,6 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use berth_model::{Condition, Intent, ObjectKey, Revision};
 use berth_proto::v1::{self, wait_request::Until};
+use berth_service::Caller;
 use berth_store::{
     LeaseKind, Progress,
     feeds::{Intents, Operated, Statuses, Workloads},
@@ -18,7 +19,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(20);
 
 impl Api {
-    pub(crate) async fn wait_for(&self, request: v1::WaitRequest) -> Result<v1::WaitResponse, Status> {
+    pub(crate) async fn wait_for(&self, caller: &Caller, request: v1::WaitRequest) -> Result<v1::WaitResponse, Status> {
         let keys = read::keys_of(&request.keys)?;
         let condition = match &request.until {
             Some(Until::Deleted(true)) => None,
@@ -28,7 +29,7 @@ impl Api {
         let timeout = Some(request.timeout_millis).filter(|&millis| millis > 0);
         let timeout = timeout.map_or(DEFAULT_TIMEOUT, |millis| Duration::from_millis(millis.into()));
         // An object that does not exist is refused at once.
-        self.unmet(&keys, condition).await?;
+        self.unmet(caller, &keys, condition).await?;
 
         let mut waiting = String::new();
         let wait = async {
@@ -38,7 +39,7 @@ impl Api {
             loop {
                 intents.advance(self.store.head::<Intents>().await?);
                 statuses.advance(self.store.head::<Statuses>().await?);
-                let unmet = self.unmet(&pending, condition).await?;
+                let unmet = self.unmet(caller, &pending, condition).await?;
                 if unmet.is_empty() {
                     return Ok(v1::WaitResponse {});
                 }
@@ -88,16 +89,25 @@ impl Api {
     }
 
     /// The objects that are still waited for, and why. No condition means deletion.
-    async fn unmet(&self, keys: &[ObjectKey], condition: Option<&str>) -> Result<Vec<(ObjectKey, String)>, Status> {
+    async fn unmet(
+        &self,
+        caller: &Caller,
+        keys: &[ObjectKey],
+        condition: Option<&str>,
+    ) -> Result<Vec<(ObjectKey, String)>, Status> {
+        let view = self.view(caller).await?;
+        keys.iter().try_for_each(|key| view.may_read(key))?;
         let (intents, statuses) = tokio::try_join!(self.store.get::<Intents>(keys), self.store.get::<Statuses>(keys))?;
         let intents: HashMap<_, _> = intents.into_iter().filter_map(|row| Some((row.key, row.value?))).collect();
-        let statuses: HashMap<_, _> = statuses.into_iter().filter_map(|row| Some((row.key, row.value?))).collect();
+        let statuses: HashMap<_, _> =
+            statuses.into_iter().filter_map(|row| Some((row.key.clone(), view.status(&row.key, row.value?)))).collect();
         let mut unmet = Vec::new();
         for key in keys {
             let (intent, status) = (intents.get(key), statuses.get(key));
             let obstacle = match condition {
                 Some(condition) => obstacle(intent.ok_or_else(|| read::not_found(key))?, status, condition),
                 None if intent.is_some() => Some("it still exists".into()),
+                None if status.is_some_and(|status| status.copies.is_empty()) => Some("copies remain".into()),
                 None => status.map(|status| {
                     format!("copies remain on {}", status.copies.iter().map(|copy| &copy.cluster).take(5).join(", "))
                 }),

@@ -5,7 +5,7 @@ use std::{
     fmt,
 };
 
-use berth_model::{Fault, ObjectKey, Revision};
+use berth_model::{Fault, ObjectKey, Revision, rules::TenantSpec};
 use berth_proto::{refusal, v1};
 use berth_service::{Caller, Outlet, Streamed};
 use berth_store::{
@@ -17,6 +17,7 @@ use tonic::{Response, Status};
 
 use crate::{
     Api,
+    access::shapes_views,
     filter::Filter,
     read::{CHUNK, MESSAGE_BYTES, weight},
 };
@@ -47,6 +48,7 @@ impl fmt::Display for Cursor {
 
 struct Watch {
     api: Api,
+    caller: Caller,
     filter: Filter,
     omit_manifests: bool,
     outlet: Outlet<v1::WatchResponse>,
@@ -58,19 +60,19 @@ impl Api {
         caller: Caller,
         request: v1::WatchRequest,
     ) -> Result<Response<Streamed<v1::WatchResponse>>, Status> {
-        let filter = Filter::new(request.filter)?;
+        let filter = Filter::new(self.view(&caller).await?, request.filter)?;
         let bad_token = || refusal(&[Fault::new("resume_token", "it is not one that List or Watch gave")]);
         let token = Some(request.resume_token).filter(|token| !token.is_empty());
         let cursor = token.map(|token| Cursor::parse(&token).ok_or_else(bad_token)).transpose()?;
         let (api, omit_manifests) = (self.clone(), request.omit_manifests);
-        Ok(berth_service::stream(&self.context, caller, |outlet| {
-            Watch { api, filter, omit_manifests, outlet }.run(cursor)
+        Ok(berth_service::stream(&self.context, caller.clone(), |outlet| {
+            Watch { api, caller, filter, omit_manifests, outlet }.run(cursor)
         }))
     }
 }
 
 impl Watch {
-    async fn run(self, mut cursor: Option<Cursor>) -> Result<(), Status> {
+    async fn run(mut self, mut cursor: Option<Cursor>) -> Result<(), Status> {
         loop {
             let start = match cursor.take() {
                 Some(cursor) => cursor,
@@ -81,8 +83,9 @@ impl Watch {
     }
 
     /// The pages are read after the cursor is taken, so whatever changes meanwhile is sent again, never missed.
-    async fn snapshot(&self) -> Result<Cursor, Status> {
+    async fn snapshot(&mut self) -> Result<Cursor, Status> {
         let cursor = Cursor::head(&self.api.store).await?;
+        self.filter.view = self.api.view(&self.caller).await?;
         let mut after = String::new();
         loop {
             let (objects, next) = self.api.page(&self.filter, &after, 500, self.omit_manifests).await?;
@@ -95,9 +98,9 @@ impl Watch {
         }
     }
 
-    /// Returns when the feeds no longer reach back to the cursor.
-    async fn follow(&self, start: Cursor) -> Result<(), Status> {
-        let store = &self.api.store;
+    /// Returns when the feeds no longer reach back to the cursor, or the caller's view has changed.
+    async fn follow(&mut self, start: Cursor) -> Result<(), Status> {
+        let store = self.api.store.clone();
         let (mut intents, mut statuses) =
             (store.follow::<Intents>(Some(start.intent)), store.follow::<Statuses>(Some(start.status)));
         loop {
@@ -111,6 +114,16 @@ impl Watch {
                 || folded.as_ref().is_some_and(|changes| changes.snapshot)
             {
                 return Ok(());
+            }
+            let rows = edited.as_ref().map_or(&[][..], |changes| &changes.rows);
+            if self.filter.view.territory().is_some() && rows.iter().any(|row| shapes_views(&row.key)) {
+                let view = self.api.view(&self.caller).await?;
+                // A resumed watch has no earlier view to compare with.
+                let own = rows.iter().any(|row| row.key.kind == TenantSpec::KIND && view.sees(&row.key));
+                if own || !view.sees_the_same(&self.filter.view) {
+                    return Ok(());
+                }
+                self.filter.view = view;
             }
             let edited = edited.into_iter().flat_map(|changes| changes.rows).map(|row| row.key);
             let folded = folded.into_iter().flat_map(|changes| changes.rows).map(|row| row.key);

@@ -6,6 +6,7 @@ use anyhow::Result;
 use clap::Parser;
 
 use crate::{
+    access::{audit, token},
     cluster,
     commands::{apply, delete, describe, get, validate, wait},
     operations::{adopt, held, pause, rollout},
@@ -90,6 +91,11 @@ enum Remote {
     /// Add, cordon, drain or remove clusters
     #[command(subcommand)]
     Cluster(cluster::Command),
+    /// Make, list or revoke tokens
+    #[command(subcommand)]
+    Token(token::Command),
+    /// Show who changed what, newest first
+    Audit(audit::Args),
 }
 
 pub async fn run() -> Result<()> {
@@ -131,6 +137,8 @@ async fn run_remote(command: Remote, server: &Server, namespace: &Namespace) -> 
         Remote::Confirm(args) => held::confirm(args, server, namespace).await,
         Remote::Adopt(args) => adopt::adopt(args, server, namespace).await,
         Remote::Release(args) => adopt::release(args, server, namespace).await,
+        Remote::Token(command) => token::run(command, server).await,
+        Remote::Audit(args) => audit::run(args, server, namespace).await,
         Remote::Held => held::list(server, namespace).await,
         Remote::Cluster(command) => cluster::run(command, server).await,
     }

@@ -1,5 +1,6 @@
 //! The `berth` executable: the command line, and every service.
 
+mod access;
 mod cli;
 mod cluster;
 mod commands;

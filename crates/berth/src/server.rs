@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use berth_model::ObjectKey;
 use berth_proto::{
     Channel, Client, Connection,
-    v1::{self, agents_client::AgentsClient, operator_client::OperatorClient},
+    v1::{self, access_control_client::AccessControlClient, agents_client::AgentsClient, operator_client::OperatorClient},
 };
 use serde::Deserialize;
 use tonic::{Code, Status};
@@ -114,6 +114,10 @@ impl Server {
 
     pub fn operator(&self) -> OperatorClient<Channel> {
         self.connection.operator()
+    }
+
+    pub fn access(&self) -> AccessControlClient<Channel> {
+        self.connection.access()
     }
 
     pub async fn get(&self, key: &ObjectKey) -> Result<Option<v1::GetResponse>, Status> {

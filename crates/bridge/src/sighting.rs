@@ -69,6 +69,7 @@ impl Sighting {
             State::Ignored
         } else {
             let shown = Shown::of(resource, &metadata, &object);
+            let manager = last_manager(&object);
             // `api` records a refusal, so a refused manifest is submitted like any other.
             let (admitted, refused) = match admit_from_hub(object) {
                 Ok(admitted) => (Some(admitted), false),
@@ -80,6 +81,7 @@ impl Sighting {
                     uid: metadata.uid,
                     generation: metadata.generation,
                     refused,
+                    manager,
                     content: Content::new(admitted.manifest),
                     active_at: if terminating { 0 } else { revision_of(&metadata.resource_version) },
                 };
@@ -88,6 +90,13 @@ impl Sighting {
         };
         Ok(Self { key, resource_version: metadata.resource_version, definition, state })
     }
+}
+
+/// Writers name themselves, so this is a hint and no proof.
+fn last_manager(object: &Value) -> SmolStr {
+    let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let last = entries.filter(|entry| entry["subresource"] != "status").max_by_key(|entry| entry["time"].as_str());
+    last.and_then(|entry| entry["manager"].as_str()).unwrap_or_default().into()
 }
 
 /// The items in a list of a built-in kind do not say what they are.
@@ -137,6 +146,16 @@ mod tests {
         });
         let State::Present(seen) = state(resource, &object) else { panic!("it is mirrored") };
         assert_eq!(seen.0.content.parse::<Value>().unwrap()["status"]["conditions"][0]["type"], "Approved");
+    }
+
+    #[test]
+    fn the_manager_is_the_last_to_write_anything_but_status() {
+        let managers = json!([
+            {"manager": "argocd", "time": "2026-01-02T00:00:00Z"},
+            {"manager": "kubectl", "time": "2026-01-01T00:00:00Z"},
+            {"manager": "berth", "time": "2026-01-03T00:00:00Z", "subresource": "status"},
+        ]);
+        assert_eq!(last_manager(&json!({"metadata": {"managedFields": managers}})), "argocd");
     }
 
     #[test]

@@ -83,7 +83,7 @@ async fn submit(session: &Session, batch: Vec<Change>) -> Result<()> {
             generation: change.generation,
             manifest,
             version,
-            manager: String::new(),
+            manager: change.edit.manager().into(),
         });
         sent.push(change);
     }

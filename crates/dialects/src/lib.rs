@@ -21,5 +21,5 @@ pub use definitions::{HUB_MARK, definitions};
 pub use edits::{check_edit, limits_edits};
 pub use hints::{Hints, hints};
 pub use kcp::{project_namespace, records_companions};
-pub use registry::{RuleKind, is_rule, is_secret, rule_kinds, translate};
+pub use registry::{RuleKind, is_quota, is_rule, is_secret, rule_kinds, translate};
 pub use status::{Detail, RescheduleOutcome, RuleStatus, SetCluster, companions, project};

@@ -51,7 +51,7 @@ pub(crate) trait Spec: DeserializeOwned + JsonSchema {
 
     const EDITS: &[EditRule] = &[];
 
-    /// It may hold a Secret.
+    /// It may hold a Secret, or values that it puts into one.
     const SECRET: bool = false;
 
     /// The part of a manifest's status that is intent. Its own result must give the same again.
@@ -182,6 +182,11 @@ pub fn is_rule(key: &ObjectKey) -> bool {
 /// Whether the object's manifest must be kept as a secret.
 pub fn is_secret(key: &ObjectKey) -> bool {
     key.is("", "Secret") || entry(key).is_some_and(|entry| entry.secret)
+}
+
+/// Whether the object is a quota, in any dialect.
+pub fn is_quota(key: &ObjectKey) -> bool {
+    is_rule(key) && key.kind.ends_with("Quota")
 }
 
 /// Checks a rule object and says what it means. `None` for an object that is not a rule. Faults have field and cause.

@@ -230,6 +230,8 @@ pub enum Reason {
     /// It already held a copy, and was not judged again.
     Kept,
     NotSelected,
+    /// The Tenant of its placement's namespace does not allow it.
+    OutsideTenant,
     /// The key of the taint.
     Tainted(SmolStr),
     /// The `apiVersion` and kind that it lacks.
@@ -261,6 +263,7 @@ impl Reason {
             Self::Picked => "Picked",
             Self::Kept => "Kept",
             Self::NotSelected => "NotSelected",
+            Self::OutsideTenant => "OutsideTenant",
             Self::Tainted(_) => "Tainted",
             Self::NotServed(_) => "NotServed",
             Self::Evicted => "Evicted",
@@ -282,6 +285,7 @@ impl std::fmt::Display for Reason {
             Self::Picked => f.write_str("picked"),
             Self::Kept => f.write_str("already holds a copy"),
             Self::NotSelected => f.write_str("not matched by the cluster selector"),
+            Self::OutsideTenant => f.write_str("is outside the namespace's Tenant"),
             Self::Tainted(key) => write!(f, "has the untolerated taint {key}"),
             Self::NotServed(kind) => write!(f, "does not serve {kind}"),
             Self::Evicted => f.write_str("is being evicted from"),

@@ -112,6 +112,7 @@ impl Run {
                 evicted: &evicted,
                 caps: &[],
                 cordoned: &Default::default(),
+                allowed: None,
                 pools: None,
                 placement: "main",
                 lingering: &Default::default(),

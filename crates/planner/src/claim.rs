@@ -9,7 +9,7 @@ use berth_model::{
 };
 
 use crate::{
-    World,
+    World, confine,
     world::{Candidate, Entry},
 };
 
@@ -31,7 +31,7 @@ pub(crate) fn elect<'a>(world: &'a World, object: &'a Entry, claim: Option<&Clai
         let key = &*candidate.entry.key;
         (strength(candidate), candidate.specificity, Reverse((&key.name, key)))
     };
-    let candidates: Vec<_> = world.candidates(object).collect();
+    let candidates = confine::contenders(world, object, claim);
     let holds = |candidate: &&Candidate<'_>| claim.is_some_and(|c| !c.released && c.placement == *candidate.entry.key);
     let Some(holder) = candidates.iter().find(holds).copied() else {
         return candidates.into_iter().max_by_key(rank);

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use crate::{
     World,
     clock::Clock,
+    confine,
     failover::{self, Constraints},
     place::{Outcome, Pool, Request, apportion, place},
     quota::{self, Use},
@@ -22,7 +23,8 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct Decided {
     pub took_room: bool,
-    /// The new pods would exceed a quota even at the old counts, so the old content stays too.
+    /// The new pods would exceed a quota even at the old counts, or a cluster is outside the Tenant, so the old
+    /// content stays too.
     pub over_quota: bool,
 }
 
@@ -53,6 +55,7 @@ pub(crate) fn decide(
     } else {
         deciding.rest(workload);
     }
+    decided.over_quota |= confine::holds_back(world, workload);
     if !decided.over_quota && !deciding.has_same_pods(workload) {
         workload.subject.pod = summary.pod.clone().map(Arc::new);
         workload.subject.loads = loads.to_vec();
@@ -136,12 +139,14 @@ impl Deciding<'_> {
         if settled && unchanged && self.scope.is_some() {
             return Decided::default();
         }
+        let stranded = confine::is_stranded(self.world, workload);
         let must_yield = |share: &Share| {
             constraints.barred.contains(&share.cluster)
                 || workload.memory.caps.get(&share.cluster).is_some_and(|cap| share.replicas > Some(cap.replicas))
         };
         if settled
             && trusted
+            && !stranded
             && self.divided
             && self.pools.is_none()
             && self.has_same_pods(workload)
@@ -151,6 +156,9 @@ impl Deciding<'_> {
         }
 
         let mut outcome = self.choose(workload, &held, trusted, &constraints, &peers);
+        if stranded {
+            confine::demand_whole_fit(&mut outcome);
+        }
         let mut decided = Decided::default();
         if self.pools.is_some() {
             workload.decision.group = outcome.group.clone();
@@ -164,6 +172,7 @@ impl Deciding<'_> {
                 (workload.memory.rules, workload.memory.divided) = (self.rules, self.divided);
                 chosen
             }
+            None if stranded => held.clone(),
             None => self.keep(workload, &held, &mut outcome, &mut decided),
         };
         let chosen = match self.summary.splits_once {
@@ -195,7 +204,8 @@ impl Deciding<'_> {
         let memory = &workload.memory;
         let object = (&self.object.uid, self.summary.replicas, &self.summary.pod, self.loads, &memory.needs);
         let limits = (self.spec.pick.min, self.spec.pick.max, &self.pools, &self.cordoned, &constraints.barred);
-        let fleet = (self.scope, speaks_for_newcomers(workload).then_some(self.world.clusters.membership));
+        let allowed = self.world.tenants.clusters(&workload.claim.placement.namespace);
+        let fleet = (self.scope, speaks_for_newcomers(workload).then_some(self.world.clusters.membership), allowed);
         ContentHash::of(&(self.rules, self.spec.eligibility, object, fleet, limits, &memory.caps, peers))
     }
 
@@ -230,6 +240,7 @@ impl Deciding<'_> {
         let caps = workload.memory.caps.iter();
         let caps: Vec<_> =
             caps.map(|(name, cap)| Share { cluster: name.clone(), replicas: Some(cap.replicas) }).collect();
+        let allowed = self.world.tenants.clusters(&workload.claim.placement.namespace);
         let lingering = workload.bindings.keys().cloned().collect();
         let attempt = |rebalance: bool, evicted: &BTreeSet<ClusterName>| {
             let request = Request {
@@ -245,6 +256,7 @@ impl Deciding<'_> {
                 evicted,
                 caps: &caps,
                 cordoned: &self.cordoned,
+                allowed: allowed.as_deref(),
                 pools: self.pools.as_deref(),
                 placement: &workload.claim.placement.name,
                 lingering: &lingering,

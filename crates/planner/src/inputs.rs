@@ -11,16 +11,19 @@ use berth_model::{
 use crate::{World, world::Entry};
 
 /// A workload's inputs as the intent has them now.
+#[derive(Default)]
 pub(crate) struct Gathered<'a> {
     pub inputs: Inputs,
     /// The entry of each object and override.
     pub entries: BTreeMap<&'a ObjectKey, &'a Entry>,
+    /// Says what a Tenant keeps out of them.
+    pub withheld: Option<String>,
 }
 
 impl<'a> Gathered<'a> {
     /// The contents among the inputs that are not manifests of the intent, each with whether it is a secret.
     pub fn derived(&self) -> impl Iterator<Item = (&'a Content, bool)> {
-        self.entries.values().filter_map(|entry| Some((entry.body.as_ref()?, entry.key.is("", "Secret"))))
+        self.entries.values().filter_map(|entry| Some((entry.body.as_ref()?, entry.may_be_secret())))
     }
 
     pub fn is_protected(&self) -> bool {
@@ -37,7 +40,7 @@ pub(crate) struct Gatherer<'a, 'c> {
 
 impl<'a, 'c> Gatherer<'a, 'c> {
     pub fn new(world: &'a World, claim: &'c Claim) -> Self {
-        Self { world, claim, gathered: Gathered { inputs: Inputs::default(), entries: BTreeMap::new() } }
+        Self { world, claim, gathered: Gathered::default() }
     }
 
     pub fn has(&self, key: &ObjectKey) -> bool {
@@ -47,7 +50,7 @@ impl<'a, 'c> Gatherer<'a, 'c> {
     pub fn add(&mut self, entry: &'a Entry, role: Role) -> &mut Input {
         let overrides = self.add_overrides(entry, |_| true);
         let (key, spec) = (&*entry.key, &self.claim.spec);
-        let Gathered { inputs, entries } = &mut self.gathered;
+        let Gathered { inputs, entries, .. } = &mut self.gathered;
         entries.insert(key, entry);
         let item = Item {
             key: key.clone(),
@@ -74,7 +77,7 @@ impl<'a, 'c> Gatherer<'a, 'c> {
     }
 
     fn add_overrides(&mut self, entry: &Entry, counts: impl Fn(&OverrideSpec) -> bool) -> Vec<ObjectKey> {
-        let (key, Gathered { inputs, entries }) = (&entry.key, &mut self.gathered);
+        let (key, Gathered { inputs, entries, .. }) = (&entry.key, &mut self.gathered);
         let mut overrides = Vec::new();
         for (rule, spec) in self.world.overrides_of(entry, &self.claim.placement).into_iter().filter(|it| counts(it.1))
         {

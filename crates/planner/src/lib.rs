@@ -2,6 +2,7 @@
 
 mod claim;
 mod clock;
+mod confine;
 mod decide;
 mod failover;
 mod gate;

@@ -179,7 +179,10 @@ impl Planning<'_> {
             Err(cause) => return self.block(object, format!("{} cannot be read: {cause}", object.key)),
         };
         self.note_finished();
-        let gathered = inputs::of_object(world, object, summary, &mut self.workload);
+        let mut gathered = inputs::of_object(world, object, summary, &mut self.workload);
+        if let Err(cause) = crate::confine::objects(world, &mut self.workload, &mut gathered) {
+            return self.block(object, cause);
+        }
         self.workload.subject.protected = gathered.is_protected();
         self.deliver(object, (summary, &[]), &gathered).map(drop)
     }

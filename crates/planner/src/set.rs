@@ -11,7 +11,7 @@ use berth_model::{
 };
 
 use crate::{
-    Contents, Missing, World,
+    Contents, Missing, World, confine,
     inputs::{self, Gathered, Gatherer},
     world::Entry,
 };
@@ -80,9 +80,10 @@ pub(crate) fn gather<'a>(
     gatherer.add_dependencies(&placement.key, &dependencies);
     dependencies.extend(kept.keys().cloned());
     dependencies.extend(gatherer.namespaces().iter().map(|name| ObjectKey::of_namespace(name)));
-    let gathered = gatherer.finish();
+    let mut gathered = gatherer.finish();
     workload.memory.dependencies.clear();
     watch(workload, dependencies);
+    let fault = confine::objects(world, workload, &mut gathered).err().or(fault);
 
     let load = |((namespace, pod), replicas): ((&_, &_), _)| Load {
         namespace: Clone::clone(namespace),

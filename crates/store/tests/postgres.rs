@@ -7,7 +7,7 @@ use berth_proto::v1;
 use berth_sandbox::{Break, Postgres, Proxy};
 use berth_service::{Context, credentials};
 use berth_store::{
-    Database, Error, Fences, LeaseKind, Receipt, Store,
+    AuditFilter, Database, Deed, Error, Fences, LeaseKind, Receipt, Store,
     feeds::{Credentials, Intents},
 };
 use futures::future::{join_all, try_join_all};
@@ -229,4 +229,31 @@ async fn calls_on_connections_that_went_silent_end_and_leave_the_pool_whole() {
         write(&store, "after", Some(1)).await;
     };
     tokio::time::timeout(Duration::from_secs(50), recovery).await.unwrap();
+}
+
+#[tokio::test]
+async fn audit_entries_commit_with_their_change_and_go_when_old() {
+    let Rig { store, postgres: _postgres, dir: _dir } = rig().await;
+    let keys = Vec::from_iter((0..25_000).map(|number| key(&number.to_string())));
+    let deeds = Vec::from_iter(keys.iter().map(|key| Deed { action: "Created", subject: Some(key), detail: "\0" }));
+    for commits in [false, true] {
+        let mut writer = store.begin().await.unwrap().lock::<Intents>().await.unwrap();
+        writer.audit("ada", &deeds).await.unwrap();
+        if commits {
+            writer.commit([]).await.unwrap();
+        }
+    }
+    let oldest = AuditFilter { by: None, subject: Some(key("0")), namespace: None, since: None };
+    let count = async || {
+        let (mut found, mut next) = (0, Some(i64::MAX));
+        while let Some(before) = next {
+            let (entries, more) = store.audit(&oldest, before, 10).await.unwrap();
+            (found, next) = (found + entries.len(), more);
+        }
+        found
+    };
+    store.trim_audit(Duration::from_secs(3600)).await.unwrap();
+    assert_eq!(count().await, 1);
+    store.trim_audit(Duration::ZERO).await.unwrap();
+    assert_eq!(count().await, 0);
 }

@@ -1,12 +1,16 @@
 //! The service `AccessControl`, and what each role may see and do.
 
 mod audit;
+mod redact;
+mod screen;
 pub mod tokens;
+mod view;
 
 use berth_proto::v1::{self, access_control_server::AccessControl};
 use berth_service::{Access, Caller};
 use tonic::{Request, Response};
 
+pub use self::view::{Territories, View, shapes_views};
 use crate::{
     Api,
     public::{ADMIN, Answer},
@@ -14,6 +18,11 @@ use crate::{
 
 /// Those who may read of the whole installation.
 pub const OVERSEERS: &[Access] = &[Access::Admin, Access::Viewer];
+
+/// Those who may read, each within their [`View`].
+pub const READERS: &[Access] = &[Access::Admin, Access::Viewer, Access::Tenant];
+/// Those who may change objects and steer workloads, each within their [`View`].
+pub const WRITERS: &[Access] = &[Access::Admin, Access::Tenant];
 
 #[tonic::async_trait]
 impl AccessControl for Api {

@@ -1,7 +1,7 @@
 //! Approve.
 
 use berth_model::{
-    Act, Approval, Scope, StageProgress, Staging, Workload, WorkloadId,
+    Approval, Scope, StageProgress, Staging, Workload, WorkloadId,
     rules::{Moment, Rule},
 };
 use berth_proto::{key_of, v1};
@@ -9,7 +9,8 @@ use berth_store::feeds::Intents;
 use itertools::Itertools;
 use tonic::Status;
 
-use crate::Api;
+use super::amend::Order;
+use crate::{Api, access::View};
 
 /// How many waiting approvals a refusal names.
 const NAMED: usize = 5;
@@ -59,16 +60,22 @@ pub fn moment_message(moment: Option<Moment>) -> v1::Moment {
 }
 
 impl Api {
-    pub(super) async fn approve_stage(&self, request: v1::ApproveRequest, act: Act) -> Result<v1::Outcomes, Status> {
+    pub(super) async fn approve_stage(
+        &self,
+        order: &Order,
+        request: v1::ApproveRequest,
+    ) -> Result<v1::Outcomes, Status> {
         let key = key_of(request.key.as_ref())?;
+        let view = &order.view;
+        view.may_read(&key)?;
         self.require_planned().await?;
         let rule = match self.one::<Intents>(&key).await? {
             Some(intent) => self.rule(&key, &intent).await?,
             None => None,
         };
         let (run, workloads) = match rule {
-            Some(Rule::Run(spec)) => (Some(&key), self.placed(&spec.placement).await?),
-            _ => (None, self.placed(&key).await?),
+            Some(Rule::Run(spec)) => (Some(&key), self.placed(view, &spec.placement).await?),
+            _ => (None, self.placed(view, &key).await?),
         };
         let is_meant = |point: &Checkpoint<'_>| {
             run.is_none_or(|run| point.staging.run.as_ref().is_some_and(|(of, _)| of == run))
@@ -85,25 +92,26 @@ impl Api {
             meant.extend(waiting.or_else(repeated).map(|point| (Scope::Workload(id.clone()), (point, workload))));
         }
         if meant.is_empty() {
-            return Err(self.nothing_awaits(&key, &request.stage).await?);
+            return Err(self.nothing_awaits(view, &key, &request.stage).await?);
         }
-        self.amend(meant.keys().cloned().collect_vec(), |scope, operations| {
+        self.amend(order, meant.keys().cloned().collect_vec(), |scope, operations| {
             let (point, workload) = meant[scope];
             let approvals = &mut operations.approvals;
             if point.stage.awaits == Some(point.moment) && !approvals.iter().any(|given| point.is_opened_by(given)) {
                 approvals.retain(|given| workload.stagings.iter().any(|staging| staging.id == given.staging));
                 let (staging, stage) = (point.staging.id.clone(), point.stage.stage.name.clone());
-                approvals.push(Approval { staging, stage, moment: point.moment, act: act.clone() });
+                approvals.push(Approval { staging, stage, moment: point.moment, act: order.act.clone() });
             }
             Ok(point.to_string())
         })
         .await
     }
 
-    async fn nothing_awaits(&self, key: &WorkloadId, stage: &str) -> Result<Status, Status> {
+    async fn nothing_awaits(&self, view: &View, key: &WorkloadId, stage: &str) -> Result<Status, Status> {
         let mut waiting = Vec::new();
         self.each_workload(|id, workload| {
-            waiting.extend(awaited(&workload).map(|point| (id != *key, format!("{id} ({point})"))));
+            let is_seen = view.sees(&id) && view.sees(&workload.claim.placement);
+            waiting.extend(awaited(&workload).filter(|_| is_seen).map(|point| (id != *key, format!("{id} ({point})"))));
         })
         .await?;
         let more = if waiting.len() > NAMED { ", and more that `berth held` lists" } else { "" };

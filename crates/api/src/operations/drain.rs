@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use berth_model::{Act, ClusterName, Drain, Hold, Scope, Truth, Workload};
+use berth_model::{ClusterName, Drain, Hold, Scope, Truth, Workload};
 use berth_proto::v1::{self, departure::State};
 use berth_store::feeds::{Operated, Statuses, Workloads};
 use itertools::Itertools;
 use tonic::Status;
 
-use super::amend::switch;
+use super::amend::{Order, switch};
 use crate::{Api, read};
 
 /// Whether each draining cluster is lost.
@@ -17,18 +17,23 @@ type Draining = BTreeMap<ClusterName, bool>;
 impl Api {
     pub(super) async fn set_cordoned(
         &self,
+        order: &Order,
         request: v1::CordonRequest,
-        act: Option<Act>,
+        cordoned: bool,
     ) -> Result<v1::Outcomes, Status> {
         let scopes = self.clusters_of(request.clusters).await?.into_iter().map(Scope::Cluster);
-        self.amend_all(scopes, |operations| {
-            switch(&mut operations.cordoned, act.as_ref());
-            operations.drain.take_if(|_| act.is_none());
+        self.amend_all(order, scopes, |operations| {
+            switch(&mut operations.cordoned, cordoned.then_some(&order.act));
+            operations.drain.take_if(|_| !cordoned);
         })
         .await
     }
 
-    pub(super) async fn start_drain(&self, request: v1::DrainRequest, act: Act) -> Result<v1::DrainResponse, Status> {
+    pub(super) async fn start_drain(
+        &self,
+        order: &Order,
+        request: v1::DrainRequest,
+    ) -> Result<v1::DrainResponse, Status> {
         let (clusters, unreachable) = (self.clusters_of(request.clusters).await?, request.unreachable);
         self.prefer_planned().await?;
         // Read first: once the drain is stored, some will have left at once.
@@ -39,10 +44,10 @@ impl Api {
             }
         })
         .await?;
-        let drained = self.amend_all(clusters.into_iter().map(Scope::Cluster), |operations| {
-            switch(&mut operations.cordoned, Some(&act));
+        let drained = self.amend_all(order, clusters.into_iter().map(Scope::Cluster), |operations| {
+            switch(&mut operations.cordoned, Some(&order.act));
             if operations.drain.as_ref().is_none_or(|drain| drain.unreachable != unreachable) {
-                operations.drain = Some(Drain { act: act.clone(), unreachable });
+                operations.drain = Some(Drain { act: order.act.clone(), unreachable });
             }
         });
         Ok(v1::DrainResponse { outcomes: drained.await?.outcomes, workloads })

@@ -11,7 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 use tonic::Status;
 
 use super::{
-    amend::{act, act_message, subject},
+    amend::{act_message, subject},
     approve::awaited,
 };
 use crate::{Api, read};
@@ -104,7 +104,8 @@ impl Api {
         caller: &Caller,
         request: v1::ConfirmRequest,
     ) -> Result<v1::ConfirmResponse, Status> {
-        let (keys, act) = (read::keys_of(&request.keys)?, act(caller, "")?);
+        let (keys, order) = (read::keys_of(&request.keys)?, self.order(caller, "Confirmed", "").await?);
+        let act = &order.act;
         let named: HashSet<&ObjectKey> = keys.iter().collect();
         let mut latest = BTreeMap::new();
         self.each_workload(|id, workload| {
@@ -117,7 +118,7 @@ impl Api {
         .await?;
 
         let scopes = latest.keys().cloned().chain(named.is_empty().then_some(Scope::Fleet)).collect_vec();
-        self.amend(scopes, |scope, operations| {
+        self.amend(&order, scopes, |scope, operations| {
             // Dating a confirmation as the hold that it answers keeps it from covering a later one.
             let (slot, at) = match latest.get(scope) {
                 Some(&since) => (&mut operations.confirmed, since),
@@ -134,7 +135,7 @@ impl Api {
         .await?;
 
         let mut confirmed = BTreeSet::from_iter(self.release_newer(caller, &keys).await?);
-        confirmed.extend(self.release_clusters(&keys, &act).await?);
+        confirmed.extend(self.release_clusters(&keys, &order).await?);
         confirmed.extend(latest.into_keys().filter_map(|scope| match scope {
             Scope::Workload(id) => Some(id),
             _ => None,

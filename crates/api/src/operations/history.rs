@@ -9,17 +9,24 @@ use itertools::Itertools;
 use tonic::Status;
 
 use super::{amend::act_message, approve::moment_message};
-use crate::Api;
+use crate::{Api, access::View};
 
 impl Api {
-    pub(super) async fn history_of(&self, request: v1::HistoryRequest) -> Result<v1::HistoryResponse, Status> {
+    pub(super) async fn history_of(
+        &self,
+        view: &View,
+        request: v1::HistoryRequest,
+    ) -> Result<v1::HistoryResponse, Status> {
         let key = key_of(request.key.as_ref())?;
+        view.may_read(&key)?;
         self.prefer_planned().await?;
         let workloads = match (self.one::<Workloads>(&key).await?, self.set_of(&key).await?) {
-            (None, Some(set)) => BTreeMap::from([set]),
-            _ => self.placed(&key).await?,
+            (None, Some(set)) if view.sees(&set.0) => BTreeMap::from([set]),
+            _ => self.placed(view, &key).await?,
         };
-        Ok(v1::HistoryResponse { workloads: workloads.iter().map(|(id, workload)| history(id, workload)).collect() })
+        Ok(v1::HistoryResponse {
+            workloads: workloads.iter().map(|(id, workload)| view.history(workload, history(id, workload))).collect(),
+        })
     }
 }
 

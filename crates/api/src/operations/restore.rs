@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use berth_model::{Act, ClusterName, ObjectKey, RestoreConfirmed, RestoreHold, Scope};
+use berth_model::{ClusterName, ObjectKey, RestoreConfirmed, RestoreHold, Scope};
 use berth_store::feeds::{Observations, Seen, Sighting};
 use itertools::Itertools;
 use tonic::Status;
 
+use super::amend::Order;
 use crate::Api;
 
 /// Facts list every node, so few are read at once.
@@ -27,15 +28,15 @@ impl Api {
     }
 
     /// Releases the held clusters that `keys` name, or all of them if there are no keys. A later restore holds them again.
-    pub(super) async fn release_clusters(&self, keys: &[ObjectKey], act: &Act) -> Result<Vec<ObjectKey>, Status> {
+    pub(super) async fn release_clusters(&self, keys: &[ObjectKey], order: &Order) -> Result<Vec<ObjectKey>, Status> {
         let held = self.held_clusters().await?;
         let named = held.iter().filter(|(name, _)| keys.is_empty() || keys.contains(&ObjectKey::of_cluster(name)));
         let (epochs, released): (BTreeMap<_, _>, Vec<_>) =
             named.map(|(name, hold)| ((Scope::Cluster(name.clone()), hold.epoch), ObjectKey::of_cluster(name))).unzip();
-        self.amend(epochs.keys().cloned().collect_vec(), |scope, operations| {
+        self.amend(order, epochs.keys().cloned().collect_vec(), |scope, operations| {
             let (epoch, slot) = (epochs[scope], &mut operations.restore_confirmed);
             if slot.as_ref().is_none_or(|old| old.epoch < epoch) {
-                *slot = Some(RestoreConfirmed { epoch, act: act.clone() });
+                *slot = Some(RestoreConfirmed { epoch, act: order.act.clone() });
             }
             Ok(String::new())
         })

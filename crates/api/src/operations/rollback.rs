@@ -5,14 +5,15 @@ use berth_proto::{key_of, v1};
 use itertools::Itertools;
 use tonic::Status;
 
+use super::amend::Order;
 use crate::Api;
 
 impl Api {
-    pub(super) async fn roll_back(&self, request: v1::RollbackRequest, act: Act) -> Result<v1::Outcomes, Status> {
-        let key = key_of(request.key.as_ref())?;
+    pub(super) async fn roll_back(&self, order: &Order, request: v1::RollbackRequest) -> Result<v1::Outcomes, Status> {
+        let (key, act) = (key_of(request.key.as_ref())?, &order.act);
         self.require_planned().await?;
         let mut wanted = std::collections::BTreeMap::new();
-        for (id, workload) in self.placed(&key).await? {
+        for (id, workload) in self.placed(&order.view, &key).await? {
             let steps = match workload.claim.spec.rollout.mode {
                 _ if workload.subject.deleted => Err("it has been deleted, so apply it again instead".into()),
                 RolloutMode::External => Err("runs deliver its revisions, so make a run of the earlier one".into()),
@@ -21,7 +22,7 @@ impl Api {
             let steps = steps.map_err(|cause| Status::failed_precondition(format!("{id}: {cause}")))?;
             wanted.insert(Scope::Workload(id), (steps, workload));
         }
-        self.amend(wanted.keys().cloned().collect_vec(), |scope, operations| {
+        self.amend(order, wanted.keys().cloned().collect_vec(), |scope, operations| {
             let ((from, to), Workload { history, .. }) = (wanted[scope].0, &*wanted[scope].1);
             if to != history.current {
                 // One that is dated before the revision counts as an earlier workload's, and clocks differ.

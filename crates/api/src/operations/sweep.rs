@@ -12,18 +12,11 @@ use berth_store::{
 };
 use itertools::Itertools;
 
+use super::amend::object_of;
 use crate::Api;
 
 const EVERY: Duration = Duration::from_secs(5);
 const PAGE: usize = 1000;
-
-fn object_of(scope: &Scope) -> Option<ObjectKey> {
-    match scope {
-        Scope::Fleet => None,
-        Scope::Cluster(name) => Some(ObjectKey::of_cluster(name)),
-        Scope::Workload(id) => Some(id.clone()),
-    }
-}
 
 impl Api {
     pub(crate) async fn keep_swept(self) {

@@ -14,7 +14,7 @@ use berth_proto::refusal;
 use berth_store::feeds::{Intents, Workloads};
 use tonic::Status;
 
-use crate::{Api, read};
+use crate::{Api, access::View, read};
 
 const PAGE: usize = 500;
 const PLANNING_PATIENCE: Duration = Duration::from_secs(20);
@@ -23,6 +23,10 @@ const PLANNING_GLANCE: Duration = Duration::from_secs(2);
 
 /// `None` for an object that nothing has placed.
 pub type Named = BTreeMap<WorkloadId, Option<Arc<Workload>>>;
+
+fn placed_by_admin(key: &ObjectKey) -> Status {
+    Status::permission_denied(format!("a cluster-wide placement holds {key}, so only an admin may steer it"))
+}
 
 impl Api {
     /// Makes sure that an operation is judged against every edit that came before it.
@@ -48,10 +52,11 @@ impl Api {
     }
 
     /// A deleted workload can be named for as long as it has copies.
-    pub(super) async fn workloads_of(&self, keys: &[ObjectKey]) -> Result<Named, Status> {
+    pub(super) async fn workloads_of(&self, view: &View, keys: &[ObjectKey]) -> Result<Named, Status> {
         if keys.is_empty() {
             return Err(refusal(&[Fault::new("keys", "name at least one workload")]));
         }
+        keys.iter().try_for_each(|key| view.may_change(key))?;
         let stored = self.store.get::<Workloads>(keys).await?;
         let mut named: Named = stored.into_iter().map(|row| (row.key, row.value)).collect();
         let mut placements = HashSet::new();
@@ -67,6 +72,7 @@ impl Api {
                     return Err(refusal(&[Fault::new("", "it is neither a workload nor a placement").of(key)]));
                 }
                 _ => match self.set_of(key).await? {
+                    Some((set, _)) if !view.sees(&set) => return Err(placed_by_admin(key)),
                     Some((set, _)) => {
                         let cause = format!("it is placed as part of a set, so name {set} instead");
                         return Err(refusal(&[Fault::new("", cause).of(key)]));
@@ -78,7 +84,7 @@ impl Api {
         if !placements.is_empty() {
             let mut idle = placements.clone();
             self.each_workload(|id, workload| {
-                if placements.contains(&workload.claim.placement) {
+                if placements.contains(&workload.claim.placement) && view.sees(&id) {
                     idle.remove(&workload.claim.placement);
                     named.insert(id, Some(workload));
                 }
@@ -88,15 +94,23 @@ impl Api {
                 return Err(Status::failed_precondition(format!("{placement} holds no workload")));
             }
         }
+        let foreign = named.iter().find(|(_, it)| it.as_ref().is_some_and(|it| !view.sees(&it.claim.placement)));
+        if let Some((id, _)) = foreign {
+            return Err(placed_by_admin(id));
+        }
         Ok(named)
     }
 
     /// As [`Self::workloads_of`], for operations that need a workload to have been placed.
-    pub(super) async fn placed(&self, key: &ObjectKey) -> Result<BTreeMap<WorkloadId, Arc<Workload>>, Status> {
+    pub(super) async fn placed(
+        &self,
+        view: &View,
+        key: &ObjectKey,
+    ) -> Result<BTreeMap<WorkloadId, Arc<Workload>>, Status> {
         let placed = |(id, workload): (WorkloadId, Option<_>)| match workload {
             Some(workload) => Ok((id, workload)),
             None => Err(Status::failed_precondition(format!("{id} is not placed as a workload"))),
         };
-        self.workloads_of(std::slice::from_ref(key)).await?.into_iter().map(placed).collect()
+        self.workloads_of(view, std::slice::from_ref(key)).await?.into_iter().map(placed).collect()
     }
 }

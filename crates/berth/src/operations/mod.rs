@@ -31,7 +31,7 @@ async fn named(selection: &Selection, server: &Server, namespace: &Namespace) ->
     Ok(keys)
 }
 
-fn subject(key: Option<&v1::Key>) -> Result<String> {
+pub fn subject(key: Option<&v1::Key>) -> Result<String> {
     Ok(key.map(|key| key_of(Some(key))).transpose()?.map_or("fleet".into(), |key| reference(&key)))
 }
 

@@ -12,3 +12,6 @@ mod renewal;
 mod rig;
 mod rollouts;
 mod steering;
+mod roles;
+mod secrets;
+mod tenants;

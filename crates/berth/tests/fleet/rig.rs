@@ -12,7 +12,10 @@ use berth_model::ObjectKey;
 use berth_proto::{Client, Connection, v1};
 use berth_sandbox::{Fleet, Options};
 use k8s_openapi::api::apps::v1::Deployment;
-use kube::Api;
+use kube::{
+    Api,
+    api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams},
+};
 use tokio::{runtime::Runtime, sync::OnceCell};
 use tonic::Status;
 
@@ -94,7 +97,7 @@ pub fn condition<'a>(object: &'a v1::Object, kind: &str) -> Option<&'a v1::Condi
 pub struct Rig {
     pub fleet: Arc<Fleet>,
     pub namespace: String,
-    connection: Connection,
+    pub connection: Connection,
 }
 
 impl Rig {
@@ -111,6 +114,51 @@ impl Rig {
 
     pub fn client(&self) -> Client {
         self.connection.berth()
+    }
+
+    /// Runs `berth token create` with these words, and gives the token.
+    pub async fn token(&self, words: &str) -> String {
+        let words = Vec::from_iter(["token", "create"].into_iter().chain(words.split_whitespace()));
+        self.fleet.berth(&words).await.unwrap().trim().into()
+    }
+
+    /// The same, for the holder of another token.
+    pub fn holding(&self, token: &str) -> Self {
+        let connection = Connection::new(self.fleet.api_url(), self.fleet.ca().unwrap().as_bytes(), token).unwrap();
+        Self { fleet: self.fleet.clone(), namespace: self.namespace.clone(), connection }
+    }
+
+    /// All that this token is told by listing, and by asking after each object.
+    pub async fn everything(&self) -> String {
+        let (mut client, mut operator) = (self.client(), self.connection.operator());
+        let mut told = format!("{:?}", operator.list_held(v1::ListHeldRequest {}).await.unwrap());
+        let mut request = v1::ListRequest { page_size: 3, ..Default::default() };
+        loop {
+            let page = client.list(request.clone()).await.unwrap().into_inner();
+            told += &format!("{page:?}");
+            for v1::Object { key, .. } in page.objects {
+                told += &format!("{:?}", client.get(v1::GetRequest { key: key.clone() }).await.unwrap());
+                told += &format!("{:?}", operator.history(v1::HistoryRequest { key }).await);
+            }
+            if page.next_page_token.is_empty() {
+                return told;
+            }
+            request.page_token = page.next_page_token;
+        }
+    }
+
+    /// Applies one object as the field manager `a-person`.
+    pub async fn apply_on_hub(&self, text: &str) {
+        let object: DynamicObject = serde_saphyr::from_str(text).unwrap();
+        let (kind, hub) =
+            (GroupVersionKind::try_from(object.types.as_ref().unwrap()).unwrap(), self.fleet.hub().client());
+        let resource = ApiResource::from_gvk(&kind);
+        let api: Api<DynamicObject> = match kind.kind.as_str() {
+            "Namespace" => Api::all_with(hub, &resource),
+            _ => Api::namespaced_with(hub, &self.namespace, &resource),
+        };
+        let name = object.metadata.name.as_ref().unwrap();
+        api.patch(name, &PatchParams::apply("a-person"), &Patch::Apply(&object)).await.unwrap();
     }
 
     /// The key of `Kind/name` in this test's namespace.

@@ -24,7 +24,7 @@ impl Default for Limits {
 
 #[derive(Clone, Debug)]
 pub enum Edit {
-    Store { resource: Arc<Resource>, hash: ContentHash, size: usize, content: Option<Content>, version: u64 },
+    Store { resource: Arc<Resource>, hash: ContentHash, size: usize, content: Option<Content>, version: u64, manager: SmolStr },
     Delete,
 }
 
@@ -47,6 +47,11 @@ pub enum Outcome {
 }
 
 impl Edit {
+    /// Nothing on the hub says who deleted an object.
+    pub fn manager(&self) -> &str {
+        if let Self::Store { manager, .. } = self { manager } else { "" }
+    }
+
     pub(super) fn bytes_kept(&self) -> usize {
         match self {
             Self::Store { size, content: Some(_), .. } => *size,

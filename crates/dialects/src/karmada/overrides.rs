@@ -135,6 +135,7 @@ impl Spec for OverridePolicy {
     type Status = PolicyStatus;
 
     const COLUMNS: &[[&str; 3]] = &[PolicyStatus::COLUMN];
+    const SECRET: bool = true;
 
     fn translate(self, at: &Field, source: &Source) -> Rule {
         let select = (at.each("resourceSelectors", self.resource_selectors.unwrap_or_default()))

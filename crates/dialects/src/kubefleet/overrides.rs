@@ -92,6 +92,7 @@ impl Spec for ClusterOverride {
     type Status = Quiet;
 
     const COLUMNS: &[[&str; 3]] = Quiet::COLUMNS;
+    const SECRET: bool = true;
 
     fn translate(self, at: &Field, source: &Source) -> Rule {
         let selectors = at.each("clusterResourceSelectors", self.cluster_resource_selectors);
@@ -103,6 +104,7 @@ impl Spec for Override {
     type Status = Quiet;
 
     const COLUMNS: &[[&str; 3]] = Quiet::COLUMNS;
+    const SECRET: bool = true;
 
     fn translate(self, at: &Field, source: &Source) -> Rule {
         let selectors = self.resource_selectors.into_iter().map(|Named { group, version, kind, name }| Selector {

@@ -9,10 +9,14 @@ mod rollout;
 mod run;
 mod select;
 mod status;
+mod tenant;
 
 use berth_model::{
     ObjectKey,
-    rules::{ClusterSpec, GROUP, KindRuleSpec, OverrideSpec, PlacementSpec, QuotaSpec, RescheduleSpec, TaintRuleSpec},
+    rules::{
+        ClusterSpec, GROUP, KindRuleSpec, OverrideSpec, PlacementSpec, QuotaSpec, RescheduleSpec, TaintRuleSpec,
+        TenantSpec,
+    },
 };
 
 use crate::{
@@ -41,6 +45,7 @@ fn entries() -> Vec<Entry> {
         entry::<OverrideSpec>("ClusterOverride", "clusteroverrides", false),
         entry::<KindRuleSpec>("KindRule", "kindrules", false),
         entry::<QuotaSpec>("Quota", "quotas", true),
+        entry::<TenantSpec>(TenantSpec::KIND, "tenants", false),
         entry::<RescheduleSpec>("Reschedule", "reschedules", false),
         entry::<TaintRuleSpec>("ClusterTaintRule", "clustertaintrules", false),
         entry::<run::RolloutRun>("RolloutRun", "rolloutruns", true),

@@ -19,6 +19,7 @@ impl Spec for OverrideSpec {
     type Status = Summary;
 
     const COLUMNS: &[[&str; 3]] = &[READY, REASON];
+    const SECRET: bool = true;
 
     fn constrain(schema: &mut Value) {
         for path in ["rules", "rules.[].edits", "rules.[].edits.[].patch", "rules.[].edits.[].embedded.patch"] {

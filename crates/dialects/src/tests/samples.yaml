@@ -58,6 +58,7 @@
 - [ClusterOverride, {select: [{kind: Secret}], rules: [{edits: [{drop: {}}]}]}]
 - [KindRule, {group: example.com, kind: Widget, healthy: self.status.ok, status: [{path: /status/n, with: Sum}]}]
 - [Quota, {hard: {cpu: 4, limits.memory: 1Gi}, clusters: [{cluster: a, hard: {services: "2"}}]}]
+- [Tenant, {namespaces: [shop], clusters: [{labels: {env: dev}}], kinds: [{group: apps, kind: Deployment}, {kind: Secret}]}]
 - [Reschedule, {workloads: [{apiVersion: apps/v1, kind: Deployment, namespace: shop, name: web}], evictFrom: a}]
 - [ClusterTaintRule, {addWhen: [{type: Ready, operator: NotIn, values: ["True"]}], taints: [{key: down, effect: NoExecute}]}]
 - - Placement.scheduling.kcp.dev

@@ -13,6 +13,7 @@ mod reschedule;
 mod rollout;
 mod select;
 mod stages;
+mod tenant;
 mod variables;
 mod window;
 
@@ -41,6 +42,7 @@ pub use rollout::{
 };
 pub use select::{ClusterSelector, Comparison, ObjectSelector, PropertyTest};
 pub use stages::assign_stages;
+pub use tenant::{TenantKind, TenantSpec};
 pub use variables::{Variable, VariableError};
 
 pub const GROUP: &str = "berth.dev";
@@ -54,6 +56,7 @@ pub enum Rule {
     Override(Arc<OverrideSpec>),
     Kind(Arc<KindRuleSpec>),
     Quota(Arc<QuotaSpec>),
+    Tenant(Arc<TenantSpec>),
     Reschedule(Arc<RescheduleSpec>),
     Taint(Arc<TaintRuleSpec>),
     Run(Arc<RunSpec>),

@@ -43,7 +43,7 @@ pub(super) struct Placed {
 
 impl<'a> Attempt<'a> {
     pub fn new(fleet: &'a Fleet, view: View<'a>, request: &'a Request<'a>, screen: &'a Screen) -> Self {
-        let held = request.held.iter().filter_map(|share| Some((view.index.position(&share.cluster)?, share.replicas)));
+        let held = request.held.iter().filter_map(|share| Some((view.find(&share.cluster)?, share.replicas)));
         Self { fleet, view, request, screen, held: held.collect() }
     }
 

@@ -56,8 +56,10 @@ impl<'a> Sorter<'a> {
         self.sorted
     }
 
-    pub fn into_reasons(self) -> Reasons {
+    pub fn into_reasons(mut self) -> Reasons {
         let members = self.view.members;
+        let outside = self.view.allowed.map(|allowed| self.view.set_of(allowed.zeroes()));
+        self.sorted.extend(outside.filter(|set| !set.is_clear()).map(|set| (Reason::OutsideTenant, set)));
         let mut sorted = self.ordered().into_iter();
         let otherwise = sorted.next().map(|(reason, _)| reason);
         let named = |(reason, set): (Reason, Set)| {
@@ -73,7 +75,8 @@ impl<'a> Sorter<'a> {
     /// Says what one group lacked. The members that are still unsorted are the eligible ones.
     pub fn into_failure(self, group: &Group<'_>, pick: &Pick, lack: &Lack) -> Failure {
         let (view, eligible) = (self.view, self.unsorted.count_ones(..));
-        let mut message = match view.members.len() {
+        let mut message = match view.all().count_ones(..) {
+            0 if view.allowed.is_some() => "its Tenant allows no cluster".to_owned(),
             0 => "no cluster has joined the fleet".to_owned(),
             all => format!("{eligible} of {} {}", count(all, "cluster"), if eligible == 1 { "fits" } else { "fit" }),
         };
@@ -149,7 +152,7 @@ fn unknown_names(view: View<'_>, group: &Group<'_>) -> Option<String> {
     const SHOWN: usize = 5;
     let selectors = group.selectors.iter().chain(group.overflow.iter().flat_map(|tier| &tier.clusters));
     let unknown: BTreeSet<_> =
-        selectors.flat_map(|selector| &selector.names).filter(|name| view.index.position(name).is_none()).collect();
+        selectors.flat_map(|selector| &selector.names).filter(|name| view.find(name).is_none()).collect();
     let mut shown: Vec<_> = unknown.iter().take(SHOWN).map(|name| format!("{name:?}")).collect();
     shown.extend((unknown.len() > SHOWN).then(|| format!("{} more", unknown.len() - SHOWN)));
     (!shown.is_empty()).then(|| shown.join(" or "))

@@ -10,7 +10,10 @@ use berth_model::{
     rules::{ClusterRule, ClusterSelector, Taint, TaintEffect},
 };
 
-use super::{capacity::Capacity, index::Index};
+use super::{
+    capacity::Capacity,
+    index::{Index, Set},
+};
 
 /// The clusters, with the room that Berth has assigned on each.
 #[derive(Default)]
@@ -135,7 +138,7 @@ impl Fleet {
 
     pub(super) fn view(&self) -> View<'_> {
         let index = self.index.get_or_init(|| Index::new(&self.members, &self.capacity()));
-        View { members: &self.members, index }
+        View { members: &self.members, index, allowed: None }
     }
 
     pub(super) fn capacity(&self) -> MutexGuard<'_, Capacity> {
@@ -167,4 +170,6 @@ impl Fleet {
 pub(super) struct View<'a> {
     pub members: &'a [Member],
     pub index: &'a Index,
+    /// Where given, the other members count as absent.
+    pub allowed: Option<&'a Set>,
 }

@@ -160,7 +160,15 @@ impl View<'_> {
         Set::with_capacity(self.members.len())
     }
 
+    /// The position of a member that is allowed.
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.index.position(name).filter(|&at| self.allowed.is_none_or(|allowed| allowed.contains(at)))
+    }
+
     pub fn all(&self) -> Set {
+        if let Some(allowed) = self.allowed {
+            return allowed.clone();
+        }
         let mut all = self.none();
         all.insert_range(..);
         all

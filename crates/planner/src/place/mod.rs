@@ -57,6 +57,8 @@ pub struct Request<'a> {
     pub caps: &'a [Share],
     /// Clusters that keep what they have, and take no more.
     pub cordoned: &'a BTreeSet<ClusterName>,
+    /// The clusters that its Tenants allow, if it has any. It is placed, and explained, as if there were no others.
+    pub allowed: Option<&'a BTreeSet<ClusterName>>,
     /// The pools that the placement's `pools` match, if it has any. Each is a group.
     pub pools: Option<&'a [Pool]>,
     /// The placement's name, which [`RankKey::Hash`](berth_model::rules::RankKey::Hash) draws by.
@@ -91,7 +93,8 @@ pub fn place(fleet: &Fleet, request: &Request<'_>) -> Outcome {
         let reasons = Reasons { groups: Vec::new(), otherwise: Some(Reason::NotSelected) };
         return Outcome { shares: Some(Vec::new()), failure: None, group: SmolStr::default(), reasons };
     }
-    let view = fleet.view();
+    let allowed = request.allowed.map(|names| fleet.view().named(names));
+    let view = View { allowed: allowed.as_ref(), ..fleet.view() };
     let groups = Group::all(view, request);
     if groups.is_empty() {
         let failure = Failure { verdict: Verdict::NoClusterFit, message: "no pool matches the placement".into() };

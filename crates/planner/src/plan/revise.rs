@@ -96,6 +96,8 @@ impl Planning<'_> {
         if let Some(inputs) = pinned.as_mut().filter(|_| workload.history.rolled_back.is_none()) {
             inputs.objects.retain(|input| input.item.role == Role::Ensured || world.exists(&input.item.key));
         }
+        pinned.iter_mut().for_each(|inputs| crate::confine::revision(world, &workload.claim.placement, inputs));
+        workload.decision.notice = workload.decision.notice.take().or_else(|| gathered.withheld.clone());
         let source = match &pinned {
             Some(inputs) => Source { inputs, digest: history::digest(inputs), previous },
             None => Source { inputs: &gathered.inputs, digest: workload.history.digest, previous },

@@ -22,7 +22,7 @@ use reuse::Earlier;
 use serde_json::Value;
 use traits::{Destination, Specs, Traits};
 
-use crate::{Contents, Missing, World, history};
+use crate::{Contents, Missing, World, confine, history};
 
 /// The contents that planning made, each with whether it is a secret.
 pub(crate) type Made = BTreeMap<ContentHash, (Content, bool)>;
@@ -57,7 +57,8 @@ pub(crate) fn render(
     made: &mut Made,
 ) -> Result<(), Missing> {
     let (inputs, Workload { decision, memory, .. }) = (source.inputs, &*workload);
-    let specs = Specs::load(world, inputs, contents)?;
+    let mut specs = Specs::load(world, inputs, contents)?;
+    specs.0.values_mut().for_each(|(key, spec)| confine::reach(world, decision, key, spec));
     let parts: Vec<_> = inputs.objects.iter().map(|input| Part::new(world, inputs, input, workload)).collect();
     let divides = parts.iter().any(|part| part.is_divided);
     let counted = inputs.objects.iter().find(|input| input.item.replicas_path.is_some());

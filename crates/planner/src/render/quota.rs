@@ -21,10 +21,16 @@ pub(crate) fn render_quota(
     workload.claim = Claim { placement: id.clone(), generation: object.generation, ..Claim::default() };
     workload.memory.dependencies = quota.clusters.iter().map(|entry| ObjectKey::of_cluster(&entry.cluster)).collect();
     let members = quota.clusters.iter().filter(|entry| world.clusters.fleet.member(&entry.cluster).is_some());
-    let entries: BTreeMap<_, _> = members.map(|entry| (&entry.cluster, &entry.hard)).collect();
+    let (allowed, outside): (Vec<_>, Vec<_>) =
+        members.partition(|it| world.tenants.allow_cluster(&id.namespace, &it.cluster));
+    let entries: BTreeMap<_, _> = allowed.into_iter().map(|entry| (&entry.cluster, &entry.hard)).collect();
     let absent = quota.clusters.iter().find(|entry| !entries.contains_key(&entry.cluster));
-    workload.decision.notice = absent.map(|entry| format!("{} is not a cluster of the fleet", entry.cluster));
-    let shares: Vec<_> = entries.keys().map(|&name| Share { cluster: name.clone(), replicas: None }).collect();
+    let of = if world.tenants.clusters(&id.namespace).is_some() { "its Tenant" } else { "the fleet" };
+    workload.decision.notice = absent.map(|entry| format!("{} is not a cluster of {of}", entry.cluster));
+    // A part that has come to be outside the Tenant stays as it is.
+    let stranded = outside.iter().map(|it| &it.cluster).filter(|name| workload.decision.targets.contains_key(*name));
+    let shares: Vec<_> =
+        entries.keys().copied().chain(stranded).map(|name| Share { cluster: name.clone(), replicas: None }).collect();
     decide::adopt(&mut workload.decision, &shares);
 
     let namespace = ensured_namespace(world, &id.namespace);

@@ -15,4 +15,5 @@ mod rendering;
 mod revisions;
 mod sets;
 mod sim;
+mod tenants;
 mod work;

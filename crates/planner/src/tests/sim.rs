@@ -91,6 +91,7 @@ fn accept<'a>((intent, revision, manifest): &'a (Intent, Revision, Value)) -> Ac
         }))),
         "KindRule" => Some(Rule::Kind(parse(spec))),
         "Quota" => Some(Rule::Quota(parse(spec))),
+        "Tenant" => Some(Rule::Tenant(parse(spec))),
         "Reschedule" => Some(Rule::Reschedule(parse(spec))),
         "Run" => Some(Rule::Run(Arc::new(RunSpec {
             placement: in_shop("Placement", "p"),

@@ -169,6 +169,7 @@ impl World {
 
     pub(super) fn set_cluster_rule(&mut self, name: &ClusterName, rule: Option<Arc<ClusterRule>>, out: &mut Affected) {
         self.change_cluster(name, |fleet| fleet.set_rule(name, rule), out);
+        self.sort_into_tenants(name, out);
     }
 
     fn change_cluster(&mut self, name: &ClusterName, change: impl FnOnce(&mut Fleet), affected: &mut Affected) {

@@ -109,6 +109,11 @@ impl Entry {
         berth_kinds::is_protected(&self.labels)
     }
 
+    /// An override may put values into a Secret.
+    pub fn may_be_secret(&self) -> bool {
+        self.key.is("", "Secret") || matches!(self.rule, Some(Rule::Override(_)))
+    }
+
     /// Always there for a readable object of a built-in kind that is in no envelope.
     pub fn known_summary(&self) -> Option<&Summary> {
         self.summary.get()?.as_ref().ok()

@@ -10,6 +10,7 @@ mod pools;
 mod sets;
 mod steering;
 mod users;
+mod tenants;
 mod workloads;
 
 use std::{
@@ -36,6 +37,7 @@ pub struct World {
     pub(crate) clusters: clusters::Clusters,
     pub(crate) kinds: kinds::Kinds,
     pub(crate) steering: steering::Steering,
+    pub(crate) tenants: tenants::Tenants,
     objects: HashMap<ObjectKey, Entry>,
     workloads: HashMap<WorkloadId, workloads::Stored>,
     health: HashMap<WorkloadId, BTreeMap<ClusterName, Box<BindingHealth>>>,

@@ -89,6 +89,7 @@ impl World {
                     affected.extend(self.workloads.contains_key(&workload).then_some(workload));
                 }
             }
+            Some(Rule::Tenant(spec)) => self.file_tenant(&key.name, spec, present, affected),
             // Taint rules reach the planner as the taints in a cluster's state.
             Some(Rule::Cluster(_) | Rule::Taint(_) | Rule::Idle) => {}
             Some(Rule::Run(_) | Rule::Strategy(_) | Rule::Approval(_) | Rule::Budget(_)) => {

@@ -92,6 +92,7 @@ impl App {
             evicted: &self.evicted,
             caps: &[],
             cordoned: &NOBODY,
+            allowed: None,
             pools: None,
             placement: "main",
             lingering: &NOBODY,
