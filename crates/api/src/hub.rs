@@ -46,7 +46,15 @@ impl TryFrom<v1::HubChange> for Change {
                 (Some((*object).into()), Some(plain.format("; ").to_string()))
             }
         };
-        Ok(Self { key, uid: change.uid, generation: change.generation, version: change.version, manager: change.manager, draft, refused })
+        Ok(Self {
+            key,
+            uid: change.uid,
+            generation: change.generation,
+            version: change.version,
+            manager: change.manager,
+            draft,
+            refused,
+        })
     }
 }
 

@@ -10,7 +10,9 @@ use anyhow::{Context, Result, anyhow, bail};
 use berth_model::ObjectKey;
 use berth_proto::{
     Channel, Client, Connection,
-    v1::{self, access_control_client::AccessControlClient, agents_client::AgentsClient, operator_client::OperatorClient},
+    v1::{
+        self, access_control_client::AccessControlClient, agents_client::AgentsClient, operator_client::OperatorClient,
+    },
 };
 use serde::Deserialize;
 use tonic::{Code, Status};

@@ -24,7 +24,14 @@ impl Default for Limits {
 
 #[derive(Clone, Debug)]
 pub enum Edit {
-    Store { resource: Arc<Resource>, hash: ContentHash, size: usize, content: Option<Content>, version: u64, manager: SmolStr },
+    Store {
+        resource: Arc<Resource>,
+        hash: ContentHash,
+        size: usize,
+        content: Option<Content>,
+        version: u64,
+        manager: SmolStr,
+    },
     Delete,
 }
 

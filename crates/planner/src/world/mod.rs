@@ -9,8 +9,8 @@ mod overrides;
 mod pools;
 mod sets;
 mod steering;
-mod users;
 mod tenants;
+mod users;
 mod workloads;
 
 use std::{
