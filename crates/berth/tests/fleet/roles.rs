@@ -166,7 +166,7 @@ fn the_audit_record_has_one_entry_for_each_change_and_operation() {
         let ada = rig.holding(&rig.token("ada --role admin").await);
         let map = |name, value| object("v1", "ConfigMap", name, &format!("data: {{k: {value}}}"));
         ada.apply(&(map("a", "x") + &map("b", "x"))).await;
-        ada.apply(&(map("a", "y") + &map("b", "x"))).await;
+        ada.apply(&(map("a", "z") + &map("b", "x"))).await;
         ada.try_apply(&(map("c", "x") + &map("d", "[]"))).await.unwrap_err();
         rig.fleet.berth(&["pause", "-n", "audit", "configmap/a", "--note", "to look"]).await.unwrap();
         rig.delete("ConfigMap/b").await;

@@ -18,7 +18,7 @@ fn tenant(namespaces: &str) -> String {
 }
 
 fn map(name: &str) -> String {
-    object("v1", "ConfigMap", name, "")
+    object("v1", "ConfigMap", name, "data: {k: v}")
 }
 
 fn everywhere(kind: &str, name: &str, of: &str) -> String {
