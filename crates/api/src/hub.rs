@@ -23,6 +23,7 @@ struct Change {
     uid: String,
     generation: i64,
     version: u64,
+    editor: String,
     /// `None` is a deletion.
     draft: Option<Draft>,
     /// Why the draft is invalid.
@@ -43,7 +44,15 @@ impl TryFrom<v1::HubChange> for Change {
                 (Some((*object).into()), Some(plain.format("; ").to_string()))
             }
         };
-        Ok(Self { key, uid: change.uid, generation: change.generation, version: change.version, draft, refused })
+        Ok(Self {
+            key,
+            uid: change.uid,
+            generation: change.generation,
+            version: change.version,
+            editor: change.editor,
+            draft,
+            refused,
+        })
     }
 }
 
@@ -62,6 +71,7 @@ impl Change {
             Standing::Needless => return Ok(old.cloned()),
             Standing::Refused => return Err(Cause::Owned),
         }
+        let author = if self.editor.is_empty() { author } else { &self.editor };
         let new = draft.record(old, Source::Hub, Some((&self.uid, self.generation)), author);
         let outdates =
             |old: &Intent| old.manifest == new.manifest || (old.uid == self.uid && old.generation < self.generation);

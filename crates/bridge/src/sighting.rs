@@ -68,7 +68,7 @@ impl Sighting {
         } else if !is_mirrored(&key, &object) {
             State::Ignored
         } else {
-            let shown = Shown::of(resource, &metadata, &object);
+            let (shown, editor) = (Shown::of(resource, &metadata, &object), editor(&object));
             // `api` records a refusal, so a refused manifest is submitted like any other.
             let (admitted, refused) = match admit_from_hub(object) {
                 Ok(admitted) => (Some(admitted), false),
@@ -80,6 +80,7 @@ impl Sighting {
                     uid: metadata.uid,
                     generation: metadata.generation,
                     refused,
+                    editor,
                     content: Content::new(admitted.manifest),
                     active_at: if terminating { 0 } else { revision_of(&metadata.resource_version) },
                 };
@@ -88,6 +89,13 @@ impl Sighting {
         };
         Ok(Self { key, resource_version: metadata.resource_version, definition, state })
     }
+}
+
+/// The field manager of the latest write that was not of status. A hub keeps no user's name with an object.
+fn editor(object: &Value) -> SmolStr {
+    let managers = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let latest = managers.filter(|entry| entry["subresource"] != "status").max_by_key(|entry| entry["time"].as_str());
+    latest.and_then(|entry| entry["manager"].as_str()).unwrap_or_default().into()
 }
 
 /// The items in a list of a built-in kind do not say what they are.
@@ -106,6 +114,17 @@ mod tests {
 
     fn state(resource: Resource, object: &Value) -> State {
         Sighting::read(&Arc::new(resource), &to_raw_value(object).unwrap()).unwrap().state
+    }
+
+    #[test]
+    fn the_editor_is_whoever_last_wrote_anything_but_status() {
+        let managers = json!([
+            {"manager": "helm", "time": "2026-01-02T00:00:00Z"},
+            {"manager": "berth", "time": "2026-01-03T00:00:00Z", "subresource": "status"},
+            {"manager": "kubectl", "time": "2026-01-01T00:00:00Z"},
+        ]);
+        assert_eq!(editor(&json!({"metadata": {"managedFields": managers}})), "helm");
+        assert_eq!(editor(&json!({})), "");
     }
 
     #[test]

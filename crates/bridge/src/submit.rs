@@ -74,8 +74,11 @@ async fn submit(session: &Session, batch: Vec<Change>) -> Result<()> {
             continue;
         };
         let (key, uid) = (Some((&change.key).into()), change.uid.to_string());
-        let version = if let Edit::Store { version, .. } = change.edit { version } else { 0 };
-        changes.push(v1::HubChange { key, uid, generation: change.generation, manifest, version });
+        let (version, editor) = match &change.edit {
+            Edit::Store { version, editor, .. } => (*version, editor.to_string()),
+            Edit::Delete => Default::default(),
+        };
+        changes.push(v1::HubChange { key, uid, generation: change.generation, manifest, version, editor });
         sent.push(change);
     }
     if sent.is_empty() {

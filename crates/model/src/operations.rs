@@ -51,6 +51,9 @@ pub struct Operations {
     /// Its copies are left running and forgotten, and it is not placed until it is adopted again.
     #[serde(skip_serializing_if = "is_default")]
     pub released: Option<Act>,
+    /// A release was ended, so it takes back the copies that Berth let go of.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reclaimed: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

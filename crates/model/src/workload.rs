@@ -394,6 +394,9 @@ pub struct ApplyPolicy {
     /// A copy that refuses an edit as immutable is made anew.
     #[serde(skip_serializing_if = "is_default")]
     pub recreate: bool,
+    /// A copy that Berth once let go of is adopted, whatever `existing` says.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reclaim: bool,
 }
 
 /// Why a workload wants an object. When several want the same object on a cluster, the greatest role gives its content.

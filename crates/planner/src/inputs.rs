@@ -32,12 +32,14 @@ impl<'a> Gathered<'a> {
 pub(crate) struct Gatherer<'a, 'c> {
     world: &'a World,
     claim: &'c Claim,
+    reclaims: bool,
     gathered: Gathered<'a>,
 }
 
 impl<'a, 'c> Gatherer<'a, 'c> {
-    pub fn new(world: &'a World, claim: &'c Claim) -> Self {
-        Self { world, claim, gathered: Gathered { inputs: Inputs::default(), entries: BTreeMap::new() } }
+    pub fn new(world: &'a World, id: &ObjectKey, claim: &'c Claim) -> Self {
+        let reclaims = world.steering.workload(id).is_some_and(|operations| operations.reclaimed);
+        Self { world, claim, reclaims, gathered: Gathered { inputs: Inputs::default(), entries: BTreeMap::new() } }
     }
 
     pub fn has(&self, key: &ObjectKey) -> bool {
@@ -63,6 +65,7 @@ impl<'a, 'c> Gatherer<'a, 'c> {
                 co_own: spec.co_own,
                 untracked: spec.rollout.untracked.contains(&key.kind),
                 recreate: spec.recreate && !entry.is_protected(),
+                reclaim: self.reclaims,
             },
             uid: if entry.is_protected() { SmolStr::default() } else { entry.uid.clone() },
             run: if Kind::of(&key.group, &key.kind).runs_once() { entry.uid.clone() } else { SmolStr::default() },
@@ -170,7 +173,7 @@ pub(crate) fn of_object<'a>(
     let is_defined = all && world.kinds.definition(key).is_some();
     memory.needs = (!is_defined).then(|| format!("{}/{}", object.api_version, key.kind).into());
 
-    let mut gatherer = Gatherer::new(world, claim);
+    let mut gatherer = Gatherer::new(world, key, claim);
     let main = gatherer.add(object, Role::Main);
     (main.item.replicas_path, main.uncounted) = (summary.replicas_path.clone(), summary.uncounted);
     gatherer.add_dependencies(key, &memory.dependencies);

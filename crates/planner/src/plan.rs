@@ -61,7 +61,8 @@ pub fn plan(world: &World, id: &WorkloadId, contents: &dyn Contents, now: Timest
             planning.follow(object, stored.is_none_or(|it| it.subject.deleted && it.bindings.is_empty()))?
         }
     }
-    Ok(planning.finish(stored, interchangeable))
+    let stand_ins = planning.stand_ins()?;
+    Ok(planning.finish(stored, interchangeable, &stand_ins))
 }
 
 struct Planning<'a> {
@@ -203,7 +204,7 @@ impl Planning<'_> {
         self.workload.memory.finished.extend(finished);
     }
 
-    fn finish(mut self, stored: Option<&Workload>, interchangeable: bool) -> Plan {
+    fn finish(mut self, stored: Option<&Workload>, interchangeable: bool, stand_ins: &gate::StandIns) -> Plan {
         let workload = &mut self.workload;
         decide::number(&mut workload.decision, stored.map(|stored| &stored.decision), self.clock.now);
         history::note_shift(self.observed.world, self.observed.id, stored, workload, self.clock.now);
@@ -212,7 +213,8 @@ impl Planning<'_> {
             claim::follow_safeguards(self.observed.world, &mut workload.claim);
         }
         let over = abandoned && workload.decision.targets.is_empty();
-        let draws = gate::advance(self.observed, stored, workload, interchangeable && !over, &mut self.clock);
+        let draws =
+            gate::advance(self.observed, stored, workload, interchangeable && !over, stand_ins, &mut self.clock);
         if over && workload.bindings.is_empty() && workload.parked.is_empty() {
             return Plan { change: Change::Forget, ..Plan::default() };
         }

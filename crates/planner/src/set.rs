@@ -43,7 +43,7 @@ pub(crate) fn gather<'a>(
     let frozen = kept.iter().filter_map(|(key, manifest)| Some((world.entry(key)?, KEPT, *manifest)));
     let all = selected.values().map(|entry| (*entry, role, entry.manifest)).chain(frozen);
 
-    let mut gatherer = Gatherer::new(world, &workload.claim);
+    let mut gatherer = Gatherer::new(world, &placement.key, &workload.claim);
     let mut sources = BTreeMap::new();
     let (mut dependencies, mut pods, mut has_volumes) = (Vec::new(), BTreeMap::<_, u32>::new(), false);
     let (mut missing, mut fault) = (Vec::new(), None);

@@ -101,6 +101,7 @@ impl From<Item> for v1::Item {
             co_own: item.policy.co_own,
             untracked: item.policy.untracked,
             recreate: item.policy.recreate,
+            reclaim: item.policy.reclaim,
             uid: item.uid.into(),
             run: item.run.into(),
         }
@@ -135,6 +136,7 @@ impl TryFrom<v1::Item> for Item {
                 co_own: item.co_own,
                 untracked: item.untracked,
                 recreate: item.recreate,
+                reclaim: item.reclaim,
             },
             key: key_of(item.key.as_ref())?,
             api_version: item.api_version.into(),

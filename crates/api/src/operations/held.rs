@@ -27,6 +27,19 @@ fn braked(workload: &Workload) -> impl Iterator<Item = (&ClusterName, Timestamp)
     })
 }
 
+/// A protected object that a held removal would delete.
+fn protected<'a>(id: &'a ObjectKey, workload: &'a Workload) -> Option<&'a ObjectKey> {
+    let changes = braked(workload).filter_map(|(cluster, _)| {
+        let wanted = workload.decision.targets.get(cluster).and_then(|target| target.rendering);
+        Some((workload.bindings.get(cluster)?.rendering, wanted))
+    });
+    changes.unique().find_map(|(held, wanted)| {
+        let wanted: HashSet<_> = workload.items(wanted).iter().map(|item| &item.key).collect();
+        let lost = workload.items(held).iter().find(|item| item.protected && !wanted.contains(&item.key));
+        lost.map(|item| &item.key).or((wanted.is_empty() && workload.subject.protected).then_some(id))
+    })
+}
+
 fn entry(scope: &Scope, reason: &str, since: Option<&Act>, message: impl ToString) -> v1::Held {
     let (subject, since) = (subject(scope), since.map(act_message));
     v1::Held { subject, reason: reason.into(), since, message: message.to_string(), ..Default::default() }
@@ -47,8 +60,8 @@ fn asked_for(scope: &Scope, operations: &Operations) -> impl Iterator<Item = v1:
     others.chain(cordon).map(|(reason, act, message)| entry(scope, reason, Some(act), message))
 }
 
-fn kept_back(scope: &Scope, workload: &Workload) -> Vec<v1::Held> {
-    let history = &workload.history;
+fn kept_back(id: &ObjectKey, workload: &Workload) -> Vec<v1::Held> {
+    let (scope, history) = (&Scope::Workload(id.clone()), &workload.history);
     let mut held = awaited(workload).map(|point| entry(scope, "AwaitingApproval", None, point)).collect_vec();
     let latest = history.revisions.last().map_or(0, |revision| revision.number);
     if let Some(act) = history.rolled_back.as_ref().filter(|_| history.current < latest) {
@@ -60,7 +73,11 @@ fn kept_back(scope: &Scope, workload: &Workload) -> Vec<v1::Held> {
             clusters += &format!(" and {more} more");
         }
         let what = if workload.subject.deleted { "it is deleted, and would leave" } else { "copies would leave" };
-        held.push(confirmable(scope, "RemovalHeld", Some(since), format!("{what} {clusters}")));
+        let (reason, why) = match protected(id, workload) {
+            Some(key) => ("Protected", format!("; {key} is protected")),
+            None => ("RemovalHeld", String::new()),
+        };
+        held.push(confirmable(scope, reason, Some(since), format!("{what} {clusters}{why}")));
     }
     held
 }
@@ -76,9 +93,9 @@ impl Api {
         let mut held = Vec::from_iter(engaged.map(|_| confirmable(&Scope::Fleet, "BrakeEngaged", engaged, message)));
         let mut of_workloads = Vec::new();
         self.each_workload(|id, workload| {
-            let scope = Scope::Workload(id);
+            let scope = Scope::Workload(id.clone());
             let asked = operations.remove(&scope).unwrap_or_default();
-            let entries = asked_for(&scope, &asked).chain(kept_back(&scope, &workload));
+            let entries = asked_for(&scope, &asked).chain(kept_back(&id, &workload));
             of_workloads
                 .extend(entries.map(|held| v1::Held { placement: Some((&workload.claim.placement).into()), ..held }));
         })

@@ -5,9 +5,11 @@ use berth_proto::{
     refusal,
     v1::{self, pause_request::Scope as Given},
 };
+use berth_store::feeds::Statuses;
+use itertools::Itertools;
 use tonic::Status;
 
-use super::amend::switch;
+use super::{amend::switch, workloads::Named};
 use crate::{Api, read};
 
 impl Api {
@@ -22,10 +24,24 @@ impl Api {
                 if keys.iter().any(berth_dialects::is_rule) {
                     self.prefer_planned().await?;
                 }
-                self.workloads_of(&keys).await?.into_keys().map(Scope::Workload).collect()
+                let named = self.workloads_of(&keys).await?;
+                if act.is_some() {
+                    self.refuse_dependencies(&named).await?;
+                }
+                named.into_keys().map(Scope::Workload).collect()
             }
             _ => return Err(refusal(&[Fault::new("scope", "give workloads, clusters or the fleet")])),
         };
         self.amend_all(scopes, |operations| switch(&mut operations.paused, act.as_ref())).await
+    }
+
+    /// Copies that other workloads deliver would go on changing.
+    async fn refuse_dependencies(&self, named: &Named) -> Result<(), Status> {
+        let unplaced = named.iter().filter(|(_, workload)| workload.is_none()).map(|(id, _)| id.clone()).collect_vec();
+        let statuses = self.store.get::<Statuses>(&unplaced).await?;
+        let delivered = statuses.iter().filter(|row| row.value.as_ref().is_some_and(|it| !it.copies.is_empty()));
+        let cause = "it travels with the workloads that need it, so pause those instead";
+        let faults = delivered.map(|row| Fault::new("", cause).of(&row.key)).collect_vec();
+        if faults.is_empty() { Ok(()) } else { Err(refusal(&faults)) }
     }
 }

@@ -54,6 +54,9 @@ impl Api {
         for id in named.keys() {
             self.one::<Intents>(id).await?.ok_or_else(|| read::not_found(id))?;
         }
-        self.amend_all(named.into_keys().map(Scope::Workload), |operations| operations.released = None).await
+        self.amend_all(named.into_keys().map(Scope::Workload), |operations| {
+            operations.reclaimed |= operations.released.take().is_some();
+        })
+        .await
     }
 }

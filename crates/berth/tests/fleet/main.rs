@@ -2,6 +2,7 @@
 
 mod api;
 mod five_failures;
+mod kcp;
 mod kubefleet;
 mod operations;
 mod outages;

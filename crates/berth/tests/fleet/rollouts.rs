@@ -11,7 +11,7 @@ use kube::{
 use serde_json::{from_value, json};
 
 use crate::{
-    rig::{Rig, deployment, on_shared_fleet, placement, until},
+    rig::{Rig, deployment, object, on_shared_fleet, placement, until},
     steering::version,
 };
 
@@ -146,6 +146,8 @@ fn adopting_and_releasing_restart_no_pod() {
             assert!(managed().await && rig.berth(&adopt).await.contains("already adopted"));
             untouched().await;
 
+            rig.ready("ConfigMap/settings").await;
+            rig.refused("pause configmap/settings -n adopt", "pause those instead").await;
             rig.refused("release configmap/settings -n adopt", "not placed as a workload").await;
             rig.berth("release deploy/web -n adopt").await;
             rig.berth("wait deploy/web --for delete -n adopt").await;
@@ -155,5 +157,21 @@ fn adopting_and_releasing_restart_no_pod() {
             rig.on::<Service>("member-2").get("web").await.unwrap();
             rig.on::<ConfigMap>("member-2").get("settings").await.unwrap();
         }
+    });
+}
+
+#[test]
+fn a_protected_object_is_held_by_name_until_it_is_confirmed() {
+    on_shared_fleet("protected", async |rig| {
+        let map = object("v1", "ConfigMap", "keys, labels: {berth.dev/protected: 'true'}", "");
+        let spec = "spec: {select: [{kind: ConfigMap}], clusters: [{names: [member-1]}]}";
+        rig.apply(&(map + &object("berth.dev/v1alpha1", "Placement", "keys", spec))).await;
+        rig.ready("ConfigMap/keys").await;
+        rig.delete("ConfigMap/keys").await;
+        rig.settle().await;
+        let held = rig.berth("held -n protected").await;
+        assert!(held.contains("Protected") && held.contains("ConfigMap protected/keys is protected"), "{held}");
+        rig.berth("confirm configmap/keys -n protected").await;
+        until(async || rig.on::<ConfigMap>("member-1").get_opt("keys").await.unwrap(), None).await;
     });
 }

@@ -147,6 +147,7 @@ impl Judge<'_> {
         if live.marks.is_of_another(&item.run) {
             return self.replace(live, paused);
         }
+        let existing = if live.marks.returns_to(item) { Existing::Adopt } else { existing };
         let may_adopt = !live.has_owner || item.policy.co_own;
         match existing {
             _ if live.marks.ours() => self.present(want, live, stamp),

@@ -1,7 +1,7 @@
 //! What Berth puts on a copy, so that it knows the copy again.
 
 use berth_kinds::set_pointer;
-use berth_model::{ContentHash, Revision};
+use berth_model::{ContentHash, Item, Revision};
 use serde_json::{Value, json};
 
 use super::{fields, text};
@@ -31,6 +31,8 @@ pub struct Marks {
     /// Berth's field manager owns something.
     managed: bool,
     pub created: bool,
+    /// It was a copy until Berth let go of it.
+    released: bool,
     /// Only one that Berth wrote counts: controllers copy annotations to what they make, and people edit them.
     pub stamp: Option<Stamp>,
     pub origin: Option<ContentHash>,
@@ -49,6 +51,7 @@ impl Marks {
             annotated: annotations.get(HASH).is_some(),
             managed: owned.is_some(),
             created: annotations[CREATED] == "true",
+            released: fields::managers(object).iter().any(|entry| entry["manager"] == FORMER_MANAGER),
             stamp: stamp(),
             origin: written(ORIGIN).and_then(|origin| origin.parse().ok()),
         }
@@ -62,6 +65,11 @@ impl Marks {
     /// For an object that is known by its UID to be a copy, although every field has been taken from Berth.
     pub fn reclaim(&mut self) {
         self.managed = true;
+    }
+
+    /// Whether the item takes it back, whatever it says of other existing objects.
+    pub fn returns_to(self, item: &Item) -> bool {
+        self.released && item.policy.reclaim
     }
 
     /// Berth may delete it.

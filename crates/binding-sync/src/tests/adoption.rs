@@ -111,3 +111,20 @@ async fn an_object_with_an_owner_is_adopted_only_as_co_owned_and_outlasts_its_re
     assert_eq!(rig.remove(&[&ours], Prune::Delete).await.spared[0].message, "it has another owner");
     assert_eq!(member.get(&ours).await["metadata"]["ownerReferences"], owners);
 }
+
+#[tokio::test]
+async fn reclaiming_takes_back_a_released_copy_and_no_stranger() {
+    let member = Member::shared().await;
+    let mut rig = Rig::start(Some(&member.credentials)).await;
+    let [ours, theirs] = ["ours", "theirs"].map(|name| deployment("reclaimed", name, "app:1"));
+    rig.deliver(&[&ours]).await;
+    rig.remove(&[&ours], Prune::Orphan).await;
+    member.apply(&theirs).await;
+    let bound = rig.bound(&[&ours]);
+    assert_eq!(rig.bind(bound).await.copies[1].state, CopyState::Conflict);
+
+    let mut bound = rig.bound(&[&ours, &theirs]);
+    bound.items.iter_mut().for_each(|item| item.policy.reclaim = true);
+    rig.bind(bound).await;
+    until!(rig.copy(&ours).state == CopyState::Applied && rig.copy(&theirs).state == CopyState::Conflict);
+}

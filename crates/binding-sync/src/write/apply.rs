@@ -157,7 +157,7 @@ impl Writer {
             return Ok(Outcome::Read(Some(object)));
         }
         let manifest = desired.render(self.manifest(&desired.item).await?).manifest;
-        let if_equal = desired.item.existing == Existing::AdoptIfEqual;
+        let if_equal = desired.item.existing == Existing::AdoptIfEqual && !live.marks.returns_to(&desired.item);
         if if_equal {
             let (found, _) = self.differences(&object, &live, &desired, manifest.clone()).await?;
             if !found.is_empty() {

@@ -24,7 +24,14 @@ impl Default for Limits {
 
 #[derive(Clone, Debug)]
 pub enum Edit {
-    Store { resource: Arc<Resource>, hash: ContentHash, size: usize, content: Option<Content>, version: u64 },
+    Store {
+        resource: Arc<Resource>,
+        hash: ContentHash,
+        size: usize,
+        content: Option<Content>,
+        version: u64,
+        editor: SmolStr,
+    },
     Delete,
 }
 

@@ -26,6 +26,8 @@ pub struct Manifest {
     pub generation: i64,
     pub content: Content,
     pub refused: bool,
+    /// The field manager that last edited it.
+    pub editor: SmolStr,
     /// Its resource version, or zero if it is terminating.
     pub active_at: u64,
 }
@@ -98,7 +100,7 @@ impl Ledger {
 
     /// Queues the manifest unless `api` has it, or will. Returns whether it did.
     pub fn seen(&mut self, key: &ObjectKey, manifest: Manifest) -> bool {
-        let Manifest { resource, uid, generation, content, refused, active_at } = manifest;
+        let Manifest { resource, uid, generation, content, refused, editor, active_at } = manifest;
         let (hash, size) = (content.hash(), content.json().len());
         let fits = self.queued_bytes + size <= self.limits.queued_bytes;
         let entry = self.enter(key);
@@ -112,7 +114,7 @@ impl Ledger {
         if !same {
             self.queue(
                 key,
-                Edit::Store { resource, hash, size, content: fits.then_some(content), version: active_at },
+                Edit::Store { resource, hash, size, content: fits.then_some(content), version: active_at, editor },
                 None,
             );
         }

@@ -16,7 +16,15 @@ fn key(text: &str) -> ObjectKey {
 
 fn manifest(version: i64) -> Manifest {
     let content = Content::new(json!({"version": version}));
-    Manifest { resource: Arc::default(), uid: "u".into(), generation: version, content, refused: false, active_at: 1 }
+    Manifest {
+        resource: Arc::default(),
+        uid: "u".into(),
+        generation: version,
+        content,
+        refused: false,
+        editor: "".into(),
+        active_at: 1,
+    }
 }
 
 /// A ledger whose objects are all stored at version 1.

@@ -1,9 +1,9 @@
 //! What keeps one cluster as it is, however the others are doing.
 
-use berth_model::{ClusterName, EvictionCause, Hold, rules::Prune};
+use berth_model::{ClusterName, EvictionCause, Hold, Workload, rules::Prune};
 use jiff::Timestamp;
 
-use super::{Holds, View, brake::Drawing, changes::Change, copies::State, stages::Turns};
+use super::{Holds, Observed, View, brake::Drawing, changes::Change, copies::State, stages::Turns};
 use crate::clock::Clock;
 
 pub(super) fn find(view: &View<'_>, turns: &Turns<'_>, drawing: &Drawing, clock: &mut Clock) -> Holds {
@@ -40,9 +40,13 @@ fn is_urgent(view: &View<'_>, cluster: &str, change: Change) -> bool {
         Change::Adjust => true,
         Change::Update(_) => view.workload.history.rolled_back.is_some() || view.copies.is(cluster, State::Broken),
         Change::Remove(_) => view.spec().prune == Prune::Orphan || evictions.contains_key(cluster),
-        Change::Add => evictions.iter().any(|(left, eviction)| match eviction.cause {
-            EvictionCause::Cluster | EvictionCause::Unhealthy => true,
-            EvictionCause::Requested | EvictionCause::Drained => !view.observed.is_live(left),
-        }),
+        Change::Add => is_failing_over(view.observed, view.workload),
     }
+}
+
+pub(super) fn is_failing_over(observed: Observed<'_>, workload: &Workload) -> bool {
+    workload.memory.evictions.iter().any(|(left, eviction)| match eviction.cause {
+        EvictionCause::Cluster | EvictionCause::Unhealthy => true,
+        EvictionCause::Requested | EvictionCause::Drained => !observed.is_live(left),
+    })
 }

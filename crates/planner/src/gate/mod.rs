@@ -26,6 +26,7 @@ use berth_model::{
 pub(crate) use bind::is_spent;
 use changes::{Change, Changes};
 use copies::Copies;
+pub(crate) use pass::stand_in_revision;
 
 use crate::{World, clock::Clock};
 
@@ -70,6 +71,13 @@ pub(crate) struct Pin {
     pub rollback: Option<Act>,
 }
 
+/// What the targets would hold of an earlier revision. A failover delivers it to a cluster whose stage has not come.
+#[derive(Default)]
+pub(crate) struct StandIns {
+    pub number: u64,
+    pub renderings: BTreeMap<ClusterName, ContentHash>,
+}
+
 /// Runs once the decision is made and the latest revision is in the history, and before the targets are rendered.
 pub(crate) fn prepare(observed: Observed<'_>, workload: &mut Workload, clock: &mut Clock) -> Option<Pin> {
     let latest = workload.history.revisions.last()?.number;
@@ -84,6 +92,7 @@ pub(crate) fn advance(
     stored: Option<&Workload>,
     workload: &mut Workload,
     interchangeable: bool,
+    stand_ins: &StandIns,
     clock: &mut Clock,
 ) -> bool {
     // A workload that has ended has forgotten all else.
@@ -94,7 +103,7 @@ pub(crate) fn advance(
     let parts = 2 + workload.decision.targets.len() + workload.claim.spec.rollout.stages.len() + stages;
     let mut draws = false;
     for _ in 0..parts * STEPS_PER_PART {
-        if !step(observed, workload, interchangeable, clock, &mut draws) {
+        if !step(observed, workload, interchangeable, stand_ins, clock, &mut draws) {
             break;
         }
     }
@@ -102,14 +111,21 @@ pub(crate) fn advance(
 }
 
 /// Returns whether another step may do more.
-fn step(observed: Observed<'_>, workload: &mut Workload, in_turn: bool, clock: &mut Clock, draws: &mut bool) -> bool {
+fn step(
+    observed: Observed<'_>,
+    workload: &mut Workload,
+    in_turn: bool,
+    stand_ins: &StandIns,
+    clock: &mut Clock,
+    draws: &mut bool,
+) -> bool {
     copies::tend(observed, workload, clock.now);
     let (copies, changes) = (Copies::survey(observed, workload, clock), Changes::of(observed, workload));
     let drawing = brake::review(observed, workload, &changes, clock);
-    let mut view = View { observed, workload, copies: &copies, changes: &changes, in_turn };
+    let mut view = View { observed, workload, copies: &copies, changes: &changes, stand_ins, in_turn };
     if in_turn {
         (workload.stagings, workload.memory.gate.stable) = stages::progress(&view, clock);
-        view = View { observed, workload, copies: &copies, changes: &changes, in_turn };
+        view = View { observed, workload, copies: &copies, changes: &changes, stand_ins, in_turn };
     }
     let turns = stages::Turns::of(&view);
     let mut holds = barriers::find(&view, &turns, &drawing, clock);
@@ -139,6 +155,7 @@ struct View<'a> {
     workload: &'a Workload,
     copies: &'a Copies,
     changes: &'a Changes,
+    stand_ins: &'a StandIns,
     in_turn: bool,
 }
 

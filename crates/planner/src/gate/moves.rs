@@ -22,7 +22,7 @@ pub(super) fn step<'a>(view: &View<'a>, holds: &mut Holds, clock: &mut Clock) ->
         let number = workload.history.current;
         let wanted = target.rendering.map(|rendering| Holding { rendering, replicas: target.replicas, number });
         // A cluster whose rendering failed keeps its last good copy.
-        let holding = wanted.filter(|_| !step.is_stuck(name)).or_else(|| view.held(name));
+        let holding = step.stand_in(name).or(wanted).filter(|_| !step.is_stuck(name)).or_else(|| view.held(name));
         step.holdings.extend(holding.map(|holding| (name, holding)));
     }
     if view.in_turn && workload.bindings.keys().any(|name| step.is_losing(name)) {
@@ -59,7 +59,21 @@ impl<'a> Step<'a, '_> {
         let target = self.view.target(cluster);
         self.view.is_paused(cluster)
             || target.is_some_and(|target| target.rendering.is_none())
-            || (self.holds.contains_key(cluster) && target.and(self.view.held(cluster)).is_none())
+            || (self.holds.contains_key(cluster)
+                && target.and(self.view.held(cluster)).is_none()
+                && self.stand_in(cluster).is_none())
+    }
+
+    fn stand_in(&self, cluster: &str) -> Option<Holding> {
+        let stand_ins = self.view.stand_ins;
+        let rendering = *stand_ins.renderings.get(cluster)?;
+        let waits = matches!(self.holds.get(cluster)?, Hold::Stage(_) | Hold::Stages(_));
+        let replicas = self.view.target(cluster)?.replicas;
+        (waits && self.view.held(cluster).is_none()).then_some(Holding {
+            rendering,
+            replicas,
+            number: stand_ins.number,
+        })
     }
 
     /// How much a cluster holds beyond its target: replicas if they are divided, else copies.

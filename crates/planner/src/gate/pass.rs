@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use berth_model::{Act, ClusterProgress, Rollback, StageProgress, Staging, Workload, rules::RolloutMode};
+use berth_model::{Act, ClusterName, ClusterProgress, Rollback, StageProgress, Staging, Workload, rules::RolloutMode};
 
 use super::{
-    Observed, Pin, View,
+    Observed, Pin, View, barriers,
     copies::{Copies, State},
     stages,
 };
@@ -13,6 +13,14 @@ use crate::clock::{Clock, after};
 
 fn own(workload: &Workload) -> Option<&Staging> {
     workload.stagings.iter().find(|staging| staging.run.is_none())
+}
+
+/// The last revision that passed the stages, if a failover has picked a cluster that may have to wait for them.
+pub(crate) fn stand_in_revision(observed: Observed<'_>, workload: &Workload) -> Option<u64> {
+    let staging = own(workload).filter(|_| barriers::is_failing_over(observed, workload))?;
+    let is_new = |name: &ClusterName| workload.bindings.get(name).is_none_or(|binding| binding.rendering.is_none());
+    let passed = if staging.finished.is_some() { staging.revision } else { workload.memory.gate.stable };
+    workload.decision.targets.keys().any(is_new).then_some(passed)
 }
 
 /// The pass after this step, and the stable revision.

@@ -7,7 +7,13 @@ use berth_model::{
 use jiff::Timestamp;
 
 use super::{Observed, View, stages};
-use crate::{clock::Clock, world::Entry};
+use crate::{
+    clock::{Clock, after},
+    world::Entry,
+};
+
+/// How much earlier than its placement a run may arrive, since objects that are applied together come in no fixed order.
+const EARLY_SECONDS: u32 = 60;
 
 fn is_open(staging: &Staging) -> bool {
     staging.finished.is_none() && staging.failure.is_none()
@@ -80,7 +86,11 @@ fn initialize(
 ) -> Staging {
     let mut staging =
         Staging { run: Some(((*entry.key).clone(), entry.uid.clone())), ..stages::begin(&entry.uid, 0, now) };
+    let is_stale =
+        observed.world.entry(&run.placement).is_some_and(|it| it.created > after(entry.created, EARLY_SECONDS));
     let stages = match &run.stages {
+        // It was for an earlier placement of that name, and would deliver whatever is latest now.
+        _ if is_stale => Err(format!("it is older than {}, so make a new run", run.placement)),
         RunStages::Inline(stages) => Ok(stages.as_slice()),
         RunStages::Of(key) => observed.world.strategy(key).ok_or_else(|| format!("{key} does not exist")),
     };
@@ -144,7 +154,7 @@ pub(super) fn is_clearing(view: &View<'_>) -> bool {
     })
 }
 
-/// An approval object that is older than its run was made for an earlier run of that name.
+/// An approval object that is older than its run or its placement was made for an earlier one of that name.
 pub(super) fn approval(
     observed: Observed<'_>,
     run: &ObjectKey,
@@ -152,7 +162,8 @@ pub(super) fn approval(
     moment: Moment,
     now: Timestamp,
 ) -> Option<Act> {
-    let created = observed.world.entry(run)?.created;
+    let placement = observed.world.entry(observed.id).filter(|entry| entry.as_set().is_some());
+    let created = placement.into_iter().chain([observed.world.entry(run)?]).map(|entry| entry.created).max()?;
     let (entry, _) = observed.world.approvals(run).find(|(entry, approval)| {
         approval.approved && approval.stage == stage && approval.moment == moment && entry.created >= created
     })?;

@@ -96,6 +96,7 @@ impl Planning<'_> {
         if let Some(inputs) = pinned.as_mut().filter(|_| workload.history.rolled_back.is_none()) {
             inputs.objects.retain(|input| input.item.role == Role::Ensured || world.exists(&input.item.key));
         }
+        pinned.iter_mut().for_each(|pinned| keep_as_today(pinned, &gathered.inputs));
         let source = match &pinned {
             Some(inputs) => Source { inputs, digest: history::digest(inputs), previous },
             None => Source { inputs: &gathered.inputs, digest: workload.history.digest, previous },
@@ -103,5 +104,31 @@ impl Planning<'_> {
         let derived = gathered.derived().map(|(content, _)| (content.hash(), content));
         render::render(world, source, workload, &Overlay(derived.collect(), self.contents), &mut self.made)?;
         Ok(pinned)
+    }
+
+    /// Renders what a failover may deliver ahead of the stages. The renderings that no binding takes are dropped later.
+    pub(super) fn stand_ins(&mut self) -> Result<gate::StandIns, Missing> {
+        let number = gate::stand_in_revision(self.observed, &self.workload).unwrap_or(0);
+        let Some(inputs) = history::inputs_of(&self.workload, number, self.contents)? else {
+            return Ok(gate::StandIns::default());
+        };
+        let mut earlier = self.workload.clone();
+        earlier.memory.rendered = ContentHash::default();
+        let source = Source { inputs: &inputs, digest: history::digest(&inputs), previous: number };
+        render::render(self.observed.world, source, &mut earlier, self.contents, &mut self.made)?;
+        let targets = earlier.decision.targets.iter().filter(|(_, it)| !earlier.items(it.rendering).is_empty());
+        let renderings = targets.filter_map(|(name, target)| Some((name.clone(), target.rendering?))).collect();
+        self.workload.renderings = earlier.renderings;
+        Ok(gate::StandIns { number, renderings })
+    }
+}
+
+/// An earlier revision gives the content. How its copies are taken over and kept is for the placement of today to say.
+fn keep_as_today(pinned: &mut Inputs, today: &Inputs) {
+    let today: HashMap<_, _> = today.objects.iter().map(|input| (&input.item.key, &input.item)).collect();
+    for input in &mut pinned.objects {
+        if let Some(item) = today.get(&input.item.key) {
+            (input.item.existing, input.item.policy) = (item.existing, item.policy);
+        }
     }
 }

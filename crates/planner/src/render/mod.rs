@@ -110,7 +110,11 @@ pub(crate) fn render(
             for (index, part) in parts.iter().enumerate() {
                 let render = || part.render(&bodies, &specs, &group.destination, made);
                 let item = match known.get(part.input) {
-                    Some(item) => Some(item.clone()),
+                    Some(item) => Some(Item {
+                        existing: part.input.item.existing,
+                        policy: part.input.item.policy,
+                        ..item.clone()
+                    }),
                     None => items.entry((index, traits.seen_by(part))).or_insert_with(render).clone()?,
                 };
                 match item {

@@ -58,11 +58,12 @@ impl Ruling<'_> {
 
     pub fn run(&self, spec: &RunSpec) -> Status {
         let (workload, staging) = self.staging(self.subject.key).unzip();
+        let is_forgotten = staging.flatten().is_none_or(|staging| staging.failure.is_some());
+        if let Some(finished) = self.finished_before().filter(|_| is_forgotten) {
+            return finished;
+        }
         let ready = match staging.flatten() {
-            None => match self.finished_before() {
-                Some(finished) => return finished,
-                None => Verdict::no("NotStarted", format!("{} has no decision to roll out", spec.placement)),
-            },
+            None => Verdict::no("NotStarted", format!("{} has no decision to roll out", spec.placement)),
             Some(Staging { failure: Some(cause), .. }) => Verdict::no("Failed", cause),
             Some(Staging { finished: Some(_), .. }) => Verdict::yes("Finished", ""),
             Some(staging) => {

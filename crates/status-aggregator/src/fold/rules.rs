@@ -29,6 +29,7 @@ pub fn status(view: &View, subject: Subject<'_>, entry: &Entry) -> Option<Status
         Some(Rule::Run(spec)) => Some(rule.run(spec)),
         Some(Rule::Approval(spec)) => Some(rule.approval(spec)),
         Some(Rule::Pool(spec)) => Some(rule.pool(spec)),
+        Some(Rule::Membership(spec)) => Some(rule.membership(&spec.cluster)),
         Some(Rule::Quota(spec)) => Some(rule.quota(spec)),
         Some(Rule::Reschedule(spec)) => Some(rule.reschedule(spec)),
         _ => Some(rule.publish(vec![(Condition::READY, Verdict::yes("Stored", ""))], Detail::None)),
@@ -135,6 +136,17 @@ impl<'a> Ruling<'a> {
             ready += u32::from(spec.has(&pooled) && pooled.schedulable && !self.view.is_silent(&key.name));
         }
         self.publish(vec![(Condition::READY, Verdict::yes("Stored", ""))], Detail::Pool { clusters, ready })
+    }
+
+    fn membership(&self, cluster: &str) -> Status {
+        let ready = if !self.view.fleet.contains(&ObjectKey::of_cluster(cluster)) {
+            Verdict::no("NoCluster", format!("the fleet has no cluster named {cluster}"))
+        } else if self.view.is_silent(cluster) {
+            Verdict::no("ClusterNotReady", format!("the cluster {cluster} is not ready"))
+        } else {
+            Verdict::yes("Ready", "")
+        };
+        self.publish(vec![(Condition::READY, ready)], Detail::None)
     }
 
     fn quota(&self, spec: &QuotaSpec) -> Status {

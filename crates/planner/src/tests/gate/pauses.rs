@@ -50,3 +50,14 @@ fn fixes_rollbacks_and_failover_do_not_wait_for_windows() {
     let mut sim = running(&["a", "b"], spec);
     assert_eq!(sim.put(with_window("b")).set_ready("a", Truth::Unknown).wait(10).images(), "1 1 - -");
 }
+
+#[test]
+fn a_workload_whose_release_ends_takes_its_copies_back() {
+    let reclaims = |web: &berth_model::Workload| web.items(web.bindings["a"].rendering).last().unwrap().policy.reclaim;
+    let mut sim = running(&["a"], json!({}));
+    assert!(!reclaims(&sim.web()));
+    let act = sim.act();
+    sim.operate(workload(), |operations| operations.released = Some(act)).settle();
+    sim.operate(workload(), |operations| (operations.released, operations.reclaimed) = (None, true)).settle();
+    assert!(reclaims(&sim.web()));
+}

@@ -1,4 +1,4 @@
-use berth_model::rules::Moment;
+use berth_model::rules::{DriftMode, Moment};
 
 use super::*;
 
@@ -96,4 +96,28 @@ fn an_approval_object_opens_its_gate_for_good_but_not_for_a_later_run_of_that_na
     assert_eq!((&*sim.images(), sim.awaited().unwrap().moment), ("1 1 - -", Moment::After));
     sim.apply(approval("Before")).delete(&gated).wait(1).release("app:2").apply(gated);
     assert_eq!((&*sim.images(), sim.awaited().unwrap().moment), ("1 1 - -", Moment::Before));
+}
+
+#[test]
+fn a_placement_that_is_made_again_gets_nothing_from_the_runs_and_approvals_of_the_last() {
+    let set = placement("p", &["a", "b"], external().with(json!({"unit": "Set", "release": {"deleted": "Remove"}})));
+    let approval = rule("Approval", "x", json!({"run": "r", "stage": "all", "moment": "Before"}));
+    for (seconds, failure) in [(1, None), (61, Some("it is older than Placement shop/p, so make a new run"))] {
+        let mut sim = Sim::new(&["a", "b"]);
+        sim.put(run("r", "Run", json!({"stages": [{"name": "all", "approveBefore": true}]}))).wait(1);
+        assert_eq!(sim.put(set.clone()).release("app:1").apply(approval.clone()).images(), "1 1");
+        assert_eq!(sim.delete(&set).wait(seconds).release("app:2").apply(set.clone()).images(), "- -");
+        assert_eq!(sim.world.workload(&set.key()).unwrap().stagings[0].failure.as_deref(), failure);
+    }
+}
+
+#[test]
+fn how_copies_are_kept_changes_without_a_run() {
+    let mut sim = delivered();
+    sim.release("app:2");
+    for (given, drift) in [("Report", DriftMode::Report), ("Repair", DriftMode::Repair)] {
+        let web = sim.apply(placement("p", &["a", "b"], external().with(json!({"drift": given})))).web();
+        assert_eq!(web.items(web.bindings["a"].rendering).last().unwrap().policy.drift, drift);
+        assert_eq!(sim.images(), "1 1 - -");
+    }
 }

@@ -180,7 +180,16 @@ impl History {
         }
         if has && (!had || self.is_up(name)) && !is_urgent && !CANARIES.contains(&name) {
             let is_staged = new.stagings.iter().any(|staging| !staging.stages.is_empty() && staging.finished.is_none());
-            assert!(!is_staged || self.passed.contains(&new.history.current), "{name} went ahead of the canaries");
+            // A failover brings the content that last passed, which a later revision may have too.
+            let stable = new.memory.gate.stable;
+            let mut proven = old.bindings.iter().filter(|(_, binding)| binding.number == stable);
+            let is_proven = new.bindings[name].number == stable
+                || proven.any(|(other, _)| content(old, other) == content(new, name));
+            let stands_in = !had && !new.memory.evictions.is_empty() && is_proven;
+            assert!(
+                !is_staged || stands_in || self.passed.contains(&new.history.current),
+                "{name} went ahead of the canaries"
+            );
         }
         if !had && self.is_ready(name) {
             let is_free = |name: &&str| self.is_up(name) && !new.holds.contains_key(*name);

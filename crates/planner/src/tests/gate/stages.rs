@@ -117,3 +117,19 @@ fn a_rollback_waits_for_no_approval() {
     assert_eq!(sim.release("app:2").approve().settle().roll_back(1).settle().images(), "1 1 1 1");
     assert_eq!(sim.release("app:3").images(), "1 3 1 1");
 }
+
+#[test]
+fn failover_waits_for_no_stage_and_brings_the_last_revision_that_passed() {
+    let mut sim = running(&[], staged(json!({"approveAfter": true}), json!({})).with(json!({"pick": {"max": 3}})));
+    assert_eq!(sim.approve().settle().release("app:2").images(), "1 2 1 -");
+    assert_eq!(sim.set_tainted("a", true).settle().restart(0).images(), "- 2 1 1");
+    assert_eq!(sim.hold("d"), Some(Hold::Stage("rest".into())));
+    assert_eq!(sim.approve().settle().images(), "- 2 2 2");
+}
+
+#[test]
+fn failover_reaches_a_cluster_that_is_in_no_stage() {
+    let stages = json!([{"name": "one", "clusters": [{"names": ["a"]}]}]);
+    let mut sim = running(&["a", "b"], json!({"pick": {"max": 1}, "rollout": {"stages": stages}}));
+    assert_eq!(sim.set_tainted("a", true).settle().images(), "- 1 - -");
+}
