@@ -123,8 +123,10 @@ async fn reclaiming_takes_back_a_released_copy_and_no_stranger() {
     let bound = rig.bound(&[&ours]);
     assert_eq!(rig.bind(bound).await.copies[1].state, CopyState::Conflict);
 
-    let mut bound = rig.bound(&[&ours, &theirs]);
-    bound.items.iter_mut().for_each(|item| item.policy.reclaim = true);
-    rig.bind(bound).await;
-    until!(rig.copy(&ours).state == CopyState::Applied && rig.copy(&theirs).state == CopyState::Conflict);
+    for (manifest, state) in [(&ours, CopyState::Applied), (&theirs, CopyState::Conflict)] {
+        let mut bound = rig.bound(&[manifest]);
+        bound.items[1].policy.reclaim = true;
+        rig.bind(bound).await;
+        until!(rig.copy(manifest).state == state);
+    }
 }
