@@ -80,6 +80,7 @@ impl Change {
             Standing::Needless => return Ok(old.cloned()),
             Standing::Refused => return Err(Cause::Owned),
         }
+        let author = if self.manager.is_empty() { author } else { &self.manager };
         let new = draft.record(old, Source::Hub, Some((&self.uid, self.generation)), author);
         let outdates =
             |old: &Intent| old.manifest == new.manifest || (old.uid == self.uid && old.generation < self.generation);

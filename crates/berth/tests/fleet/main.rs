@@ -3,6 +3,7 @@
 mod api;
 mod backups;
 mod five_failures;
+mod kcp;
 mod kubefleet;
 mod operations;
 mod outages;
