@@ -144,14 +144,10 @@ impl Agent {
 
     fn guard(&self, key: &ObjectKey) -> Option<Guard> {
         let kept = |within: &dyn Fn(&ObjectKey) -> bool| -> Kept {
-            let stays = |object: &Object| {
-                !matches!(object.goal, Goal::None | Goal::Remove { prune: Prune::Delete, suspended: false, .. })
-            };
-            self.objects
-                .iter()
-                .filter(|(key, object)| within(key) && stays(object))
-                .map(|(key, _)| key.clone())
-                .collect()
+            let goes =
+                |object: &Object| matches!(object.goal, Goal::Remove { prune: Prune::Delete, suspended: false, .. });
+            let named = self.objects.iter().filter(|(key, object)| within(key) && object.goal != Goal::None);
+            named.map(|(key, object)| (key.clone(), !goes(object))).collect()
         };
         if key.is("", "Namespace") {
             Some(Guard::Namespace(kept(&|other| other.namespace == key.name)))

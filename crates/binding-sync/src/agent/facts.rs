@@ -72,7 +72,8 @@ impl Agent {
         }
         latest.served = facts.served.clone().unwrap_or(latest.served);
         if self.inventory.nodes_changed() {
-            latest.nodes = Arc::new(self.inventory.nodes());
+            // Pods change all the time, so the nodes are added up no more often than they could be sent.
+            (latest.nodes, facts.quiet_until) = (Arc::new(self.inventory.nodes()), Some(now + INTERVAL));
         }
         if survey.is_complete() {
             latest.strays = facts.strays.iter().take(LISTED_STRAYS).cloned().collect();

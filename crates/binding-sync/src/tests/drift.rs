@@ -161,3 +161,29 @@ async fn a_terminating_copy_is_waited_for_and_a_deleted_namespace_is_made_again(
     until!(![uid.clone(), json!(null)].contains(&member.uid(&settings).await));
     until!(rig.observation(&settings).copies.iter().all(|copy| copy.state == CopyState::Applied));
 }
+
+#[tokio::test]
+async fn aggregated_rules_and_an_injected_bundle_stand() {
+    let member = Member::shared().await;
+    let mut rig = Rig::start(Some(&member.credentials)).await;
+    let aggregation =
+        json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {"joins": "yes"}}]}, "rules": []});
+    let mut role = object("rbac.authorization.k8s.io/v1", "ClusterRole", "", "aggregated", aggregation);
+    berth_kinds::Kind::of("rbac.authorization.k8s.io", "ClusterRole").prune(&mut role);
+    let hook = json!({
+        "name": "a.example.org", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+        "clientConfig": {"service": {"namespace": "injected", "name": "none"}},
+    });
+    let (group, kind) = ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration");
+    let hooks = object(group, kind, "", "injected", json!({"webhooks": [hook]}));
+    rig.deliver(&[&role, &hooks]).await;
+
+    let rules = json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]});
+    let mut injected = member.get(&hooks).await["webhooks"].take();
+    injected[0]["clientConfig"]["caBundle"] = "eA==".into();
+    let theirs = [member.patch(&role, rules).await, member.patch(&hooks, json!({"webhooks": injected})).await];
+    rig.settle("injected").await;
+    rig.restart().await;
+    rig.deliver(&[&role, &hooks]).await;
+    assert_eq!([member.get(&role).await, member.get(&hooks).await], theirs);
+}

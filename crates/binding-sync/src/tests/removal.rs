@@ -93,16 +93,23 @@ async fn a_namespace_is_deleted_only_if_berth_made_it_and_nothing_in_it_must_sta
     let member = Member::shared().await;
     let mut rig = Rig::start(Some(&member.credentials)).await;
     member.apply(&namespace("older")).await;
-    for name in ["older", "lived-in", "needed", "vacant"] {
+    for name in ["older", "lived-in", "needed", "stored", "vacant"] {
         rig.deliver(&[&namespace(name)]).await;
     }
     member.apply(&config("lived-in", "theirs", json!({}))).await;
     member.apply(&config("vacant", "kube-root-ca.crt", json!({}))).await;
     rig.deliver(&[&config("needed", "ours", json!({}))]).await;
+    let spec = json!({"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}});
+    let claim = object("v1", "PersistentVolumeClaim", "stored", "data", spec);
+    rig.deliver(&[&claim]).await;
+    rig.forget(&key(&claim)).await;
 
-    for (name, why) in
-        [("older", "did not create"), ("lived-in", "ConfigMap lived-in/theirs"), ("needed", "still placed")]
-    {
+    for (name, why) in [
+        ("older", "did not create"),
+        ("lived-in", "ConfigMap lived-in/theirs"),
+        ("needed", "still placed"),
+        ("stored", "PersistentVolumeClaim stored/data"),
+    ] {
         let observation = rig.remove(&[&namespace(name)], Prune::Delete).await;
         assert!(observation.removals.is_empty() && observation.spared[0].message.contains(why), "{observation:?}");
         let metadata = &member.get(&namespace(name)).await["metadata"];

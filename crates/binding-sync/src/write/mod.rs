@@ -4,7 +4,7 @@ mod apply;
 mod refusal;
 mod remove;
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 pub use apply::Desired;
 use berth_model::{ContentHash, ObjectKey};
@@ -55,8 +55,8 @@ pub enum Failure {
     Outdated,
 }
 
-/// Keys that must not go with a namespace or a definition that is deleted.
-pub type Kept = HashSet<ObjectKey>;
+/// For each copy that a binding names: whether it must outlast the namespace or definition that is being removed.
+pub type Kept = HashMap<ObjectKey, bool>;
 
 pub struct Writer {
     pub api: Api,

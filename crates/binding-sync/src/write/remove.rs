@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Failure, Kept, Outcome, Writer};
 use crate::{
-    cluster::{Discovery, Listing, Resource, discover},
+    cluster::{ApiError, Discovery, Listing, Resource, discover},
     copy::{
         Live, list,
         marks::{self, Marks},
@@ -60,14 +60,14 @@ impl Writer {
         let discovery = &self.discover().await?;
         let stores_nothing = |api_version: &str| split_api_version(api_version).0.ends_with("metrics.k8s.io");
         if let Some(broken) = discovery.broken.iter().find(|api_version| !stores_nothing(api_version)) {
-            return Err(unchecked(broken, "that API does not answer"));
+            return Err(Failure::Refused(format!("cannot check {broken}: that API does not answer")));
         }
         let kinds = discovery.stored().filter(|resource| resource.namespaced && resource.kind != "Event");
         let searches: Vec<_> = kinds
             .map(|resource| {
                 self.find(resource, &self.key.name, move |key, object| {
                     if is_berths(object) {
-                        kept.contains(key) || Kind::of(&key.group, &key.kind).holds_data()
+                        stays(kept, key)
                     } else {
                         !is_generated(key, object) && !follows_its_owners(object, discovery)
                     }
@@ -81,7 +81,7 @@ impl Writer {
     async fn keeps_definition(&self, kept: &Kept) -> Result<Option<String>, Failure> {
         let discovery = self.discover().await?;
         let found = match discovery.defined_by(&self.key.name) {
-            Some(resource) => self.find(resource, "", |key, object| !is_berths(object) || kept.contains(key)).await?,
+            Some(resource) => self.find(resource, "", |key, object| !is_berths(object) || stays(kept, key)).await?,
             None => return Ok(Some("its kind is not served, so its instances cannot be checked".into())),
         };
         Ok(found.map(|key| format!("it still has the instance {key}")))
@@ -106,8 +106,19 @@ impl Writer {
     }
 }
 
-fn unchecked(what: &str, cause: impl std::fmt::Display) -> Failure {
-    Failure::Refused(format!("cannot check {what}: {cause}"))
+/// A failed check is never an empty one. A kind can go between discovery and its list, so most are tried again quietly.
+fn unchecked(what: &str, error: ApiError) -> Failure {
+    let message = format!("cannot check {what}: {error}");
+    match (error.throttle(), error.code()) {
+        (Some(pause), _) => Failure::Throttled(pause),
+        (_, Some(403 | 500)) => Failure::Refused(message),
+        _ => Failure::Transient(message),
+    }
+}
+
+/// A copy that no binding names goes with what holds it, unless it has data.
+fn stays(kept: &Kept, key: &ObjectKey) -> bool {
+    kept.get(key).copied().unwrap_or_else(|| Kind::of(&key.group, &key.kind).holds_data())
 }
 
 fn is_berths(object: &Value) -> bool {
