@@ -21,7 +21,8 @@ pub fn is_essential(id: &KindId) -> bool {
 }
 
 pub fn is_watched(resource: &Resource) -> bool {
-    let any = resource.key("", "any");
+    // The name of a definition or an API service holds a group, so this one stands for any that is not reserved.
+    let any = resource.key("", "any.example.org");
     !any.is(HUB_MARK.group, HUB_MARK.kind) && (is_rule(&any) || berth_kinds::is_placeable(&any))
 }
 
@@ -77,5 +78,11 @@ mod tests {
             assert!(is_own_definition(name) && !is_mirrored(&Resource::definitions().key("", name), &definition));
         }
         assert!(mirrored("apiextensions.k8s.io/CustomResourceDefinition//widgets.example.org", json!({})));
+    }
+
+    #[test]
+    fn a_kind_is_watched_even_if_some_of_its_objects_are_the_hubs_own() {
+        let api_services = Resource::new("apiregistration.k8s.io", "v1", "APIService", "apiservices");
+        assert!([api_services, Resource::definitions(), Resource::namespaces()].iter().all(is_watched));
     }
 }
