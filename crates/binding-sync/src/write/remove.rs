@@ -63,7 +63,7 @@ impl Writer {
         let discovery = &self.discover().await?;
         let stores_nothing = |api_version: &str| split_api_version(api_version).0.ends_with("metrics.k8s.io");
         if let Some(broken) = discovery.broken.iter().find(|api_version| !stores_nothing(api_version)) {
-            return Err(unchecked(broken, "that API does not answer"));
+            return Err(Failure::Refused(format!("cannot check {broken}: that API does not answer")));
         }
         let kinds = discovery.stored().filter(|resource| resource.namespaced && resource.kind != "Event");
         let searches: Vec<_> = kinds
@@ -96,9 +96,7 @@ impl Writer {
         matters: impl Fn(&ObjectKey, &Value) -> bool,
     ) -> Result<Option<ObjectKey>, Failure> {
         let mut listing = Listing::<Value>::new(&self.api, &resource.collection(namespace)).metadata_only();
-        let failure =
-            |error: ApiError| error.throttle().map_or_else(|| unchecked(&resource.plural, &error), Failure::Throttled);
-        while let Some(page) = listing.page().await.map_err(failure)? {
+        while let Some(page) = listing.page().await.map_err(|error| unchecked(&resource.plural, error))? {
             let staying = page.iter().filter(|object| object["metadata"]["deletionTimestamp"].is_null());
             let mut keyed = staying.map(|object| (resource.key(object), object));
             if let Some((key, _)) = keyed.find(|(key, object)| matters(key, object)) {
@@ -109,8 +107,14 @@ impl Writer {
     }
 }
 
-fn unchecked(what: &str, cause: impl std::fmt::Display) -> Failure {
-    Failure::Refused(format!("cannot check {what}: {cause}"))
+/// A failed check is never an empty one. A kind can go between discovery and its list, so most are tried again quietly.
+fn unchecked(what: &str, error: ApiError) -> Failure {
+    let message = format!("cannot check {what}: {error}");
+    match (error.throttle(), error.code()) {
+        (Some(pause), _) => Failure::Throttled(pause),
+        (_, Some(403 | 500)) => Failure::Refused(message),
+        _ => Failure::Transient(message),
+    }
 }
 
 fn is_berths(object: &Value) -> bool {
