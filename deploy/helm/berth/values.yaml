@@ -146,17 +146,10 @@ networkPolicy:
   # NetworkPolicy peers besides Berth's own pods. An empty list admits everybody.
   apiFrom: []
   hubFrom: []
-  metricsFrom: []
+  probesFrom: []
 
 telemetry:
   # BERTH_LOG, such as `info,berth_scheduler=debug`.
   log: info
   # OTEL_EXPORTER_OTLP_ENDPOINT. Without it, no trace is exported.
   otlpEndpoint: ""
-  # Adds the prometheus.io annotations to the services' pods.
-  scrapeAnnotations: false
-  # Needs the Prometheus operator.
-  serviceMonitor:
-    enabled: false
-    interval: 30s
-    labels: {}

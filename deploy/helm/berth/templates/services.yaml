@@ -41,9 +41,6 @@ automountServiceAccountToken: false
 {{- with $.Values.telemetry.otlpEndpoint }}
 {{- $_ := set $env "OTEL_EXPORTER_OTLP_ENDPOINT" . }}
 {{- end }}
-{{- if $.Values.telemetry.scrapeAnnotations }}
-{{- $_ := merge $annotations (dict "prometheus.io/scrape" "true" "prometheus.io/port" "8080" "prometheus.io/path" "/metrics") }}
-{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -115,7 +112,7 @@ spec:
   clusterIP: None
   selector: {{- include "berth.selector" $component | nindent 4 }}
   ports:
-    - {name: metrics, port: 8080, targetPort: http}
+    - {name: http, port: 8080, targetPort: http}
     {{- if $isServer }}
     - {name: grpc, port: 7443, targetPort: grpc, appProtocol: tls}
     {{- end }}
