@@ -19,6 +19,8 @@ use crate::{
 
 const OFFER_AGAIN_AFTER: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(120);
+/// Under sustained load. Each Submit sets off a transaction in every service, so this sets the size of all their batches.
+const SUBMIT_INTERVAL: Duration = Duration::from_millis(120);
 const READS_IN_FLIGHT: usize = 16;
 
 /// Shows `api` the hub's mark, and fills the ledger with what `api` has.
@@ -46,7 +48,7 @@ pub async fn attach(session: &Session) -> Result<()> {
 
 /// Submits whatever has queued, again and again. After a failure it is not known what `api` has, so that ends it.
 pub async fn keep_submitting(session: &Session) -> Result<()> {
-    let (mut offer_at, mut pace) = (None, Pace::new(Duration::from_millis(25)));
+    let (mut offer_at, mut pace) = (None, Pace::new(SUBMIT_INTERVAL));
     loop {
         if offer_at.take_if(|at| *at <= Instant::now()).is_some() {
             session.ledger.lock().offer_declined_again();
