@@ -2,6 +2,8 @@
 
 use std::{env, error::Error, fs, path::PathBuf};
 
+use protox::prost_reflect::prost_types::field_descriptor_proto::Type;
+
 const FILES: [&str; 14] = [
     "objects",
     "berth",
@@ -24,9 +26,16 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut compiler = protox::Compiler::new(["proto"])?;
     compiler.include_source_info(true).open_files(FILES.map(|name| format!("berth/v1/{name}.proto")))?;
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
+
+    // On the wire a string is its bytes. Read as such, a file of 256 MiB is not copied out of its message.
+    let mut descriptors = compiler.file_descriptor_set();
+    let messages = descriptors.file.iter_mut().flat_map(|file| &mut file.message_type);
+    let fields = messages.filter(|message| message.name() == "File").flat_map(|message| &mut message.field);
+    fields.filter(|field| field.name() == "text").for_each(|field| field.set_type(Type::Bytes));
     tonic_prost_build::configure()
+        .bytes(".berth.v1.File")
         .type_attribute("Credentials", "#[derive(serde::Serialize, serde::Deserialize)] #[serde(default)]")
         .skip_debug([".berth.v1.Credentials"])
-        .compile_fds(compiler.file_descriptor_set())?;
+        .compile_fds(descriptors)?;
     Ok(())
 }

@@ -157,9 +157,8 @@ async fn forbidden_edits(
 }
 
 pub fn as_file(file: &v1::File) -> File<'_> {
-    let bytes = match &file.content {
-        Some(file::Content::Text(text)) => text.as_bytes(),
-        Some(file::Content::Data(data)) => data,
+    let bytes: &[u8] = match &file.content {
+        Some(file::Content::Text(bytes) | file::Content::Data(bytes)) => bytes,
         None => &[],
     };
     File { name: if file.name.is_empty() { "<input>" } else { &file.name }, bytes }

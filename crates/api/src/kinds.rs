@@ -2,15 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use berth_model::ObjectKey;
+use berth_model::{DEFINITION, ObjectKey};
 use berth_proto::v1::KindName;
 use berth_store::{Result, Row, feeds::Intents};
 use itertools::Itertools;
 use serde_json::Value;
 
 use crate::{Api, access::View};
-
-const DEFINITION: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
 
 pub fn definition_of(kind: &KindName) -> ObjectKey {
     ObjectKey::new(DEFINITION.0, DEFINITION.1, "", &format!("{}.{}", kind.plural, kind.group))

@@ -7,6 +7,9 @@ use smol_str::SmolStr;
 
 pub type ClusterName = SmolStr;
 
+/// The group and kind of a CustomResourceDefinition.
+pub const DEFINITION: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
+
 /// An object's identity. The version is not part of it: `apps/v1` and `apps/v2` name the same object.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectKey {
@@ -50,7 +53,7 @@ impl ObjectKey {
 
     /// Whether it is a CustomResourceDefinition.
     pub fn is_definition(&self) -> bool {
-        self.is("apiextensions.k8s.io", "CustomResourceDefinition")
+        self.is(DEFINITION.0, DEFINITION.1)
     }
 
     /// The stored form, `group/Kind/namespace/name`. No part of a valid key holds a slash.

@@ -31,7 +31,7 @@ pub use fault::Fault;
 pub use hash::{Content, ContentHash};
 pub use inputs::{Input, Inputs};
 pub use intent::{Intent, Object, Revision, Source};
-pub use key::{ClusterName, KeyError, ObjectKey, split_api_version};
+pub use key::{ClusterName, DEFINITION, KeyError, ObjectKey, split_api_version};
 pub use memory::{
     Blackout, Cap, Departure, Eviction, EvictionCause, GateMemory, Leaving, Memory, Moves, Split, Tenure,
 };

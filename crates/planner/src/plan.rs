@@ -1,6 +1,7 @@
 //! Planning one workload, stage by stage.
 
 mod blocked;
+mod earlier;
 mod revise;
 mod scaled;
 mod sets;

@@ -23,7 +23,7 @@ async fn run() -> Result<(), Box<dyn Error>> {
     };
     let mut client = Connection::new(url, &fs::read(ca)?, &fs::read_to_string(token)?)?.berth();
 
-    let file = v1::File { name: path.clone(), content: Some(v1::file::Content::Data(fs::read(path)?)) };
+    let file = v1::File { name: path.clone(), content: Some(v1::file::Content::Data(fs::read(path)?.into())) };
     let applied = client.apply(v1::ApplyRequest { files: vec![file], ..Default::default() }).await?.into_inner();
     let keys: Vec<v1::Key> = applied.objects.into_iter().filter_map(|object| object.key).collect();
     client.wait(v1::WaitRequest { keys: keys.clone(), timeout_millis: 120_000, ..Default::default() }).await?;

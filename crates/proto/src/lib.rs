@@ -22,6 +22,12 @@ pub use replicas::Replicas;
 pub mod v1 {
     tonic::include_proto!("berth.v1");
 
+    impl File {
+        pub fn text(name: impl Into<String>, text: impl Into<String>) -> Self {
+            Self { name: name.into(), content: Some(file::Content::Text(text.into().into())) }
+        }
+    }
+
     /// Leaves the token out.
     impl std::fmt::Debug for Credentials {
         fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -31,8 +31,7 @@ pub async fn run(options: Options, names: &[String]) -> Result<()> {
 }
 
 async fn apply(client: &Client, mut objects: impl Iterator<Item = Value>) -> Result<()> {
-    let file =
-        v1::File { name: "incident.yaml".into(), content: Some(v1::file::Content::Text(objects.join("\n---\n"))) };
+    let file = v1::File::text("incident.yaml", objects.join("\n---\n"));
     client.clone().apply(v1::ApplyRequest { files: vec![file], ..Default::default() }).await?;
     Ok(())
 }

@@ -48,8 +48,7 @@ impl Editor {
     }
 
     async fn apply(&mut self, objects: Vec<Value>) -> Result<()> {
-        let content = Some(v1::file::Content::Text(objects.iter().join("\n")));
-        let files = vec![v1::File { name: "outage.json".into(), content }];
+        let files = vec![v1::File::text("outage.json", objects.iter().join("\n"))];
         Ok(self.client.apply(v1::ApplyRequest { files, ..Default::default() }).await.map(drop)?)
     }
 

@@ -83,7 +83,7 @@ pub async fn apply(server: &Server, files: Vec<File>, namespace: &str) -> Result
 }
 
 pub fn request(files: Vec<File>, namespace: &str) -> v1::ApplyRequest {
-    let message = |file: File| v1::File { name: file.name, content: Some(Content::Data(file.bytes)) };
+    let message = |file: File| v1::File { name: file.name, content: Some(Content::Data(file.bytes.into())) };
     v1::ApplyRequest { files: files.into_iter().map(message).collect(), namespace: namespace.into(), ..<_>::default() }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, bail};
 use berth_dialects::is_rule;
 use berth_kinds::{items, set_pointer, text};
-use berth_model::{ObjectKey, Takeover, rules};
+use berth_model::{DEFINITION, ObjectKey, Takeover, rules};
 use berth_proto::{
     key_of,
     v1::{self, takeover::Phase},
@@ -20,7 +20,6 @@ use super::{
 };
 use crate::{cluster::Access, server::Server, terminal::Problems};
 
-const DEFINITION: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// On a hub object between the two writes that make it, so that a run that was interrupted there writes it again.
 const UNFINISHED: &str = "berth.dev/importing";
@@ -52,10 +51,7 @@ pub fn has_contents(key: &ObjectKey) -> bool {
 }
 
 fn request(templates: &[&Template]) -> v1::ApplyRequest {
-    let file = |it: &&Template| v1::File {
-        name: "Karmada".into(),
-        content: Some(v1::file::Content::Text(it.object.manifest.to_string())),
-    };
+    let file = |it: &&Template| v1::File::text("Karmada", it.object.manifest.to_string());
     v1::ApplyRequest { files: templates.iter().map(file).collect(), ..<_>::default() }
 }
 

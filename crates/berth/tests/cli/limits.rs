@@ -80,7 +80,7 @@ async fn the_api_refuses_input_past_each_limit_within_the_memory_cap() {
     let connection = Connection::new(fleet.api_url(), fleet.ca().unwrap().as_bytes(), &fleet.admin_token().unwrap());
     let (mut client, api) = (connection.unwrap().berth(), fleet.process("api"));
     for Case { name, text, limit, time } in cases() {
-        let files = vec![v1::File { name: "f".into(), content: Some(v1::file::Content::Text(text())) }];
+        let files = vec![v1::File::text("f", text())];
         let before = api.cpu_time().unwrap();
         let refusal = client.apply(v1::ApplyRequest { files, ..Default::default() }).await.unwrap_err();
         let (used, peak) = (api.cpu_time().unwrap() - before, api.peak_memory().unwrap());

@@ -160,7 +160,7 @@ impl World {
             return self.api.berth().delete(request).await.map(drop);
         }
         let text = app.manifests().iter().join("\n---\n");
-        let files = vec![v1::File { name: "app.yaml".into(), content: Some(v1::file::Content::Text(text)) }];
+        let files = vec![v1::File::text("app.yaml", text)];
         self.api.berth().apply(v1::ApplyRequest { files, ..Default::default() }).await.map(drop)
     }
 

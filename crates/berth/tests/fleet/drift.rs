@@ -102,7 +102,7 @@ fn a_misspelt_name_gets_a_suggestion_in_a_rule_and_in_every_call() {
 fn convert_answers_with_native_rules_and_stores_nothing() {
     on_shared_fleet("convert", async |rig| {
         let text = crate::rig::policy("p", "web", "placement: {clusterAffinity: {clusterNames: [member-1]}}");
-        let files = vec![v1::File { name: String::new(), content: Some(v1::file::Content::Text(text)) }];
+        let files = vec![v1::File::text("", text)];
         let answer = rig.client().convert(v1::ConvertRequest { files, namespace: "convert".into() }).await.unwrap();
         let native = answer.into_inner().manifests.concat();
         assert!(rig.try_get("PropagationPolicy/p").await.is_err() && rig.try_get("Placement/p").await.is_err());

@@ -18,7 +18,7 @@ fn map(name: &str) -> String {
 
 /// The names of what was pruned, and the warnings.
 async fn prune(rig: &Rig, text: &str, selector: &str, everywhere: bool) -> Result<(String, Vec<String>), Status> {
-    let files = vec![v1::File { name: "set.yaml".into(), content: Some(v1::file::Content::Text(text.into())) }];
+    let files = vec![v1::File::text("set.yaml", text)];
     let prune = Some(v1::Prune { label_selector: selector.into(), all_namespaces: everywhere });
     let request = v1::ApplyRequest { files, namespace: rig.namespace.clone(), prune, ..Default::default() };
     let answer = rig.client().apply(request).await?.into_inner();

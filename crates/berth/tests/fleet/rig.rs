@@ -192,7 +192,7 @@ impl Rig {
     }
 
     pub fn applying(&self, text: &str) -> v1::ApplyRequest {
-        let file = v1::File { name: "test.yaml".into(), content: Some(v1::file::Content::Text(text.into())) };
+        let file = v1::File::text("test.yaml", text);
         v1::ApplyRequest { files: vec![file], namespace: self.namespace.clone(), ..Default::default() }
     }
 

@@ -87,7 +87,7 @@ async fn every_credential_is_replaced_under_a_stream_of_writes_with_no_restart()
     let writes = async {
         while !done.load(Relaxed) {
             let number = written.load(Relaxed) + 1;
-            let file = v1::File { name: "s.yaml".into(), content: Some(v1::file::Content::Text(secret(number))) };
+            let file = v1::File::text("s.yaml", secret(number));
             let connection = Connection::new(fleet.api_url(), read("ca.crt").as_bytes(), &read("admin.token")).unwrap();
             connection
                 .berth()

@@ -97,7 +97,7 @@ async fn an_invalid_edit_of_a_rule_leaves_the_last_valid_version_in_force(world:
 
 async fn an_object_from_the_api_stays_the_apis_until_it_is_deleted_there(world: &World) {
     let through_api = async |manifest: &Value| {
-        let file = v1::File { name: "file".into(), content: Some(v1::file::Content::Text(manifest.to_string())) };
+        let file = v1::File::text("file", manifest.to_string());
         world.api.berth().apply(v1::ApplyRequest { files: vec![file], ..Default::default() }).await
     };
     let (theirs, ours) = (config_map("owners", "settings", "api"), config_map("owners", "settings", "hub"));

@@ -50,7 +50,7 @@ impl Simulation {
         let server = Https::serve(Router::new().fallback(answer).with_state(members.clone())).await.unwrap();
         for name in names {
             let cluster = object("berth.dev/v1alpha1", "Cluster", "", name, json!({"spec": {}}));
-            let file = v1::File { name: name.clone(), content: Some(v1::file::Content::Text(cluster.to_string())) };
+            let file = v1::File::text(name, cluster.to_string());
             api.berth().apply(v1::ApplyRequest { files: vec![file], ..Default::default() }).await.unwrap();
             let credentials = Some(v1::Credentials {
                 server: server.url.clone(),

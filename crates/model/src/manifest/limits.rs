@@ -10,13 +10,13 @@ pub const OBJECT_BYTES: usize = 3 << 20;
 pub const APPLY_BYTES: usize = 256 << 20;
 pub const APPLY_OBJECTS: usize = 20_000;
 /// A key or value can be written in two bytes and takes about a hundred in memory, so bytes alone bound too little.
-const APPLY_NODES: usize = 5_000_000;
+pub(super) const APPLY_NODES: usize = 5_000_000;
 pub(super) const LEVELS: usize = 128;
 /// serde_json refuses the 128th level, and a copy is read back inside a list (two levels) with `managedFields` that
 /// go five levels deeper than the copy itself. One object too deep would break the watch of its whole kind.
 const OBJECT_LEVELS: usize = LEVELS - 8;
-/// The memory that anchors and aliases may take, beyond a multiple of the input's size.
-const ALIAS_BYTES: usize = 64 << 20;
+/// The memory that anchors and aliases may take. It does not grow with the input, or padding would buy a bomb more.
+const ALIAS_BYTES: usize = 96 << 20;
 
 pub(super) fn too_large() -> Fault {
     Fault::new("", "is larger than the limit of 3 MiB for one object")
@@ -62,6 +62,7 @@ impl io::Write for Room {
 }
 
 /// What is left for the files of one Apply.
+#[derive(Clone)]
 pub(super) struct Budget {
     objects: Option<usize>,
     nodes: Option<usize>,
@@ -73,8 +74,7 @@ impl Budget {
         if input_bytes > APPLY_BYTES {
             return Err(Fault::new("", "the files are larger than the limit of 256 MiB for one apply"));
         }
-        let alias_bytes = Some(APPLY_BYTES.min(ALIAS_BYTES + 4 * input_bytes));
-        Ok(Self { objects: Some(APPLY_OBJECTS), nodes: Some(APPLY_NODES), alias_bytes })
+        Ok(Self { objects: Some(APPLY_OBJECTS), nodes: Some(APPLY_NODES), alias_bytes: Some(ALIAS_BYTES) })
     }
 
     pub(super) fn count_object(&mut self) -> Result<(), Fault> {
@@ -90,9 +90,7 @@ impl Budget {
 
     pub(super) fn count_copy(&mut self, bytes: usize) -> Result<(), Fault> {
         self.alias_bytes = self.alias_bytes.and_then(|left| left.checked_sub(bytes));
-        let cause = "YAML aliases expand past their limit of 64 MiB plus four times the size of the input, \
-                     and 256 MiB at most";
-        self.alias_bytes.map(drop).ok_or_else(|| Fault::new("", cause))
+        self.alias_bytes.map(drop).ok_or_else(|| Fault::new("", "YAML aliases expand past their limit of 96 MiB"))
     }
 
     pub(super) fn is_spent(&self) -> bool {
@@ -103,7 +101,7 @@ impl Budget {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::manifest::{File, Sources};
+    use crate::manifest::{File, Sources, count};
 
     #[test]
     fn keys_and_values_are_counted_over_all_files() {
@@ -116,7 +114,21 @@ mod tests {
     }
 
     #[test]
-    fn padding_the_input_buys_aliases_no_more_than_an_apply_may_hold() {
-        assert!(Budget::new(APPLY_BYTES).unwrap().count_copy(APPLY_BYTES + 1).is_err());
+    fn counting_ahead_refuses_just_what_reading_would() {
+        for (text, nodes) in [("a: [1, 2]", 5), ("# a, b\na: &a {b: 'c, d: e'}\n---\n- f\n", 7), ("{}\n{\"a\": 1}", 4)]
+        {
+            let file = File { name: "f", bytes: text.as_bytes() };
+            for room in [nodes - 1, nodes] {
+                let mut budget = Budget { nodes: Some(room), ..Budget::new(0).unwrap() };
+                let counted = count::nodes(&[file], budget.clone()).map_err(|fault| fault.line);
+                let read = Sources::default().add(&file, &mut budget, &mut Vec::new()).map_err(|fault| fault.line);
+                assert_eq!((counted.is_ok(), counted), (room == nodes, read), "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn padding_the_input_buys_aliases_no_room() {
+        assert!(Budget::new(APPLY_BYTES).unwrap().count_copy(ALIAS_BYTES + 1).is_err());
     }
 }

@@ -1,5 +1,6 @@
 //! Reading files of manifests as kubectl reads them.
 
+mod count;
 mod events;
 mod limits;
 mod lines;
@@ -59,6 +60,9 @@ struct Stream {
 /// Reads every object, in order. Each file that cannot be read gives one fault.
 pub fn read(files: &[File<'_>]) -> Result<(Vec<Manifest>, Sources), Vec<Fault>> {
     let mut budget = Budget::new(files.iter().map(|file| file.bytes.len()).sum()).map_err(|fault| vec![fault])?;
+    if count::may_be_too_many(files) {
+        count::nodes(files, budget.clone()).map_err(|fault| vec![fault])?;
+    }
     let (mut manifests, mut sources, mut faults) = (Vec::new(), Sources::default(), Vec::new());
     for file in files {
         if let Err(fault) = sources.add(file, &mut budget, &mut manifests) {

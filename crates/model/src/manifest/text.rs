@@ -28,9 +28,9 @@ pub(super) fn streams(file: &str, damaged: bool) -> impl Iterator<Item = Text<'_
         next = is_json.then(|| start + values.byte_offset());
         let part = &file[start..next.unwrap_or(file.len())];
         let mut text = Text { yaml: part.into(), lines_before: lines, damaged, dashes_hidden: false };
-        lines += part.matches('\n').count() as u32;
         if is_json {
-            text.yaml = escape_unprintable(part).into();
+            lines += memchr::memchr_iter(b'\n', part.as_bytes()).count() as u32;
+            text.yaml = escape_unprintable(part);
         } else {
             // Files that were joined with `---` still have their byte-order marks.
             if part.contains("\n\u{feff}") {
@@ -69,7 +69,11 @@ impl Text<'_> {
 }
 
 /// In JSON these can only be inside a string, where an escape means the same.
-fn escape_unprintable(json: &str) -> String {
+fn escape_unprintable(json: &str) -> Cow<'_, str> {
+    // Each of them begins with one of these bytes.
+    if memchr::memchr3(0x7f, 0xc2, 0xef, json.as_bytes()).is_none() {
+        return json.into();
+    }
     let mut yaml = String::with_capacity(json.len());
     for letter in json.chars() {
         match letter {
@@ -77,5 +81,5 @@ fn escape_unprintable(json: &str) -> String {
             _ => yaml.push(letter),
         }
     }
-    yaml
+    yaml.into()
 }

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use berth_kinds::Summary;
-use berth_model::{ContentHash, Failure, Inputs, Role, Verdict};
+use berth_model::{ContentHash, Failure, Inputs, Verdict};
 
-use super::Planning;
+use super::{Planning, earlier};
 use crate::{
     Missing, decide, failover, history,
     render::{self, Source},
@@ -42,7 +42,7 @@ impl Planning<'_> {
         let Some(mut inputs) = history::inputs_of(workload, current, self.contents)?.map(Cow::into_owned) else {
             return Ok(());
         };
-        inputs.objects.retain(|input| input.item.role == Role::Ensured || world.exists(&input.item.key));
+        earlier::drop_deleted(world, &mut inputs);
         self.within_quota(|this| this.place_again(object, &inputs)).map(drop)
     }
 

@@ -3,9 +3,9 @@
 use std::{borrow::Cow, collections::HashMap};
 
 use berth_kinds::Summary;
-use berth_model::{Content, ContentHash, Failure, Inputs, Load, Role};
+use berth_model::{Content, ContentHash, Failure, Inputs, Load};
 
-use super::Planning;
+use super::{Planning, earlier};
 use crate::{
     Contents, Missing, decide, failover, gate, history,
     inputs::Gathered,
@@ -92,12 +92,13 @@ impl Planning<'_> {
         (workload.history.current, workload.history.rolled_back) =
             pin.map_or((latest, None), |pin| (pin.number, pin.rollback));
 
-        // Only a rollback brings back what the user has deleted.
-        if let Some(inputs) = pinned.as_mut().filter(|_| workload.history.rolled_back.is_none()) {
-            inputs.objects.retain(|input| input.item.role == Role::Ensured || world.exists(&input.item.key));
+        if let Some(inputs) = &mut pinned {
+            // Only a rollback brings back what the user has deleted.
+            if workload.history.rolled_back.is_none() {
+                earlier::drop_deleted(world, inputs);
+            }
+            earlier::adapt(world, workload, inputs, Some(&gathered.inputs));
         }
-        pinned.iter_mut().for_each(|pinned| keep_as_today(pinned, &gathered.inputs));
-        pinned.iter_mut().for_each(|inputs| crate::confine::revision(world, &workload.claim.placement, inputs));
         workload.decision.notice = workload.decision.notice.take().or_else(|| gathered.withheld.clone());
         let source = match &pinned {
             Some(inputs) => Source { inputs, digest: history::digest(inputs), previous },
@@ -114,16 +115,12 @@ impl Planning<'_> {
         let Some(mut inputs) = history::inputs_of(&self.workload, number, self.contents)?.map(Cow::into_owned) else {
             return Ok(gate::StandIns::default());
         };
-        let whole = inputs.objects.len();
-        crate::confine::revision(self.observed.world, &self.workload.claim.placement, &mut inputs);
-        // A part of a revision could pass for healthy, and so free the copy that works.
-        if inputs.objects.len() < whole {
-            return Ok(gate::StandIns::default());
-        }
         let recorded = self.recorded.iter().map(|(hash, (content, _))| (*hash, content));
         let contents = Overlay(recorded.collect(), self.contents);
-        if let Some(today) = history::inputs_of(&self.workload, history::latest(&self.workload), &contents)? {
-            keep_as_today(&mut inputs, &today);
+        let today = history::inputs_of(&self.workload, history::latest(&self.workload), &contents)?;
+        // A part of a revision could pass for healthy, and so free the copy that works.
+        if !earlier::adapt(self.observed.world, &self.workload, &mut inputs, today.as_deref()) {
+            return Ok(gate::StandIns::default());
         }
         let mut earlier = self.workload.clone();
         earlier.memory.rendered = ContentHash::default();
@@ -133,15 +130,5 @@ impl Planning<'_> {
         let renderings = targets.filter_map(|(name, target)| Some((name.clone(), target.rendering?))).collect();
         self.workload.renderings = earlier.renderings;
         Ok(gate::StandIns { number, renderings })
-    }
-}
-
-/// An earlier revision gives the content. How its copies are taken over and kept is for the placement of today to say.
-fn keep_as_today(pinned: &mut Inputs, today: &Inputs) {
-    let today: HashMap<_, _> = today.objects.iter().map(|input| (&input.item.key, &input.item)).collect();
-    for input in &mut pinned.objects {
-        if let Some(item) = today.get(&input.item.key) {
-            (input.item.existing, input.item.policy) = (item.existing, item.policy);
-        }
     }
 }

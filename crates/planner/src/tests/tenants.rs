@@ -203,6 +203,15 @@ fn a_failover_ahead_of_the_stages_brings_no_kind_that_has_been_taken_away() {
 }
 
 #[test]
+fn a_workload_whose_kind_has_been_taken_away_still_fails_over_with_what_it_runs() {
+    let mut sim = shop();
+    sim.put(tenant("team", &["a", "b"], &["Deployment", "ConfigMap"])).put(config_map("config", "1"));
+    sim.put(using_config()).apply(placement("p", &["a"], json!({"fallback": [{"clusters": [{"names": ["b"]}]}]})));
+    sim.apply(tenant("team", &["a", "b"], &["Deployment"])).set_tainted("a", true).settle();
+    assert_eq!((sim.spread().as_str(), config_copies(&sim), sim.verdict()), ("b:2", 1, Some(Verdict::Blocked)));
+}
+
+#[test]
 fn a_placement_cannot_omit_the_labels_of_its_namespace() {
     let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop", "labels": labels}});

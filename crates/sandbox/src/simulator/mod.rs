@@ -107,7 +107,7 @@ impl Simulator {
     /// The request that applies these manifests.
     pub fn applying(manifests: &[Value]) -> v1::ApplyRequest {
         let text = Vec::from_iter(manifests.iter().map(Value::to_string)).join("\n---\n");
-        let file = v1::File { name: "simulated.yaml".into(), content: Some(v1::file::Content::Text(text)) };
+        let file = v1::File::text("simulated.yaml", text);
         v1::ApplyRequest { files: vec![file], ..Default::default() }
     }
 

@@ -18,7 +18,7 @@ const FOLDED: &str = "berth-status-aggregator: COMMIT observations > berth-statu
 
 /// Applies as part of a caller's trace, whose id is this byte repeated.
 async fn apply_in(rig: &Rig, trace: u8, flags: &str, text: &str) {
-    let file = v1::File { name: "test.yaml".into(), content: Some(v1::file::Content::Text(text.into())) };
+    let file = v1::File::text("test.yaml", text);
     let mut request =
         tonic::Request::new(v1::ApplyRequest { files: vec![file], namespace: rig.namespace.clone(), ..<_>::default() });
     let header = format!("00-{}-{}-{flags}", format!("{trace:02x}").repeat(16), "01".repeat(8));
