@@ -259,11 +259,15 @@ fn a_viewer_draws_no_value_out_of_an_override_by_removing_it_or_by_a_script() {
             applying(labelling("all", "[{kind: Deployment}]", "[{}]", "harmless")),
             applying(native("KindRule", "telling", &telling) + &deployment("web", 2)),
         ] {
-            for (rig, is_told) in [(&admin, true), (&viewer, false)] {
-                let plan = format!("{:?}", rig.connection.planner().plan(request.clone()).await.unwrap().into_inner());
-                assert_eq!(plan.contains("hunter4"), is_told, "{plan}");
-            }
+            let plan = format!("{:?}", admin.connection.planner().plan(request.clone()).await.unwrap().into_inner());
+            assert!(plan.contains("hunter4"), "{plan}");
+            let refusal = viewer.connection.planner().plan(request).await.unwrap_err();
+            assert!(refusal.message().contains("this plan could tell it"), "{refusal}");
         }
+        let guess = viewer.plan(&labelling("all", "[{kind: Deployment}]", "[{}]", "hunter4")).await.unwrap_err();
+        assert!(guess.message().contains("this plan could tell it"), "{guess}");
+        let plain = viewer.plan(&deployment("web", 2)).await.unwrap();
+        assert!(plain.changes && !format!("{plain:?}").contains("hunter4"), "{plain:?}");
     });
 }
 

@@ -116,6 +116,12 @@ fn string_at<'a>(manifest: &'a mut Value, path: &str) -> Result<&'a mut String, 
     }
 }
 
+/// Whether an override can put what may be a Secret's values into an object that is no Secret.
+pub(crate) fn may_spill_secrets(spec: &OverrideSpec) -> bool {
+    let only_secrets = !spec.select.is_empty() && spec.select.iter().all(|it| it.kind == "Secret" && !it.contents);
+    may_edit_secrets(spec) && !only_secrets
+}
+
 /// Whether an override can apply to a Secret, and so may hold a Secret's values.
 pub fn may_edit_secrets(spec: &OverrideSpec) -> bool {
     spec.select.is_empty() || spec.select.iter().any(|selector| selector.contents || selector.kind == "Secret")

@@ -5,6 +5,7 @@
 //! what waits for either.
 
 mod effects;
+mod probes;
 mod troubles;
 mod waits;
 

@@ -62,6 +62,14 @@ impl World {
             .collect()
     }
 
+    /// Every override, in any order. It goes through all objects.
+    pub(crate) fn all_overrides(&self) -> impl Iterator<Item = (&ObjectKey, &OverrideSpec)> {
+        self.objects.values().filter_map(|entry| match &entry.rule {
+            Some(Rule::Override(spec)) => Some((&*entry.key, &**spec)),
+            _ => None,
+        })
+    }
+
     /// Whether the namespace or the fleet has an override of this name.
     pub(crate) fn has_override(&self, namespace: &str, name: &str) -> bool {
         let mut named = [namespace, ""].into_iter().flat_map(|namespace| {

@@ -72,6 +72,7 @@ impl Foresight {
         let now = Timestamp::now();
         let draws_left = snapshot.budget.left(&drawn.after(snapshot.brake_reset), now);
         let (mut edited, mut affected, mut manifests) = (snapshot.world.clone(), Affected::new(), Vec::new());
+        let mut keys = Vec::new();
         for write in request.writes {
             let (key, manifest) = (key_of(write.key.as_ref())?, Content::from_json(write.manifest));
             match parse_json::<Intent>("intent", &write.intent)? {
@@ -83,6 +84,7 @@ impl Foresight {
                 }
                 None => edited.set_object(&key, None, &mut affected),
             }
+            keys.push(key);
         }
         for name in &request.lost_clusters {
             edited.lose_cluster(&name.into(), now, &mut affected);
@@ -94,6 +96,14 @@ impl Foresight {
                 return Err(Status::cancelled("the caller has gone"));
             }
             plan_each(&self.contents, batch.iter().collect(), |id, contents| rehearsal.plan(id, contents)).await?;
+        }
+        if request.hide_secret_overrides
+            && let Some(probed) = rehearsal.probed_override(&keys)
+        {
+            return Err(Status::failed_precondition(format!(
+                "{probed} can hold a Secret's value, and this plan could tell it, so a viewer may not ask for it; \
+                 give that override a `select` that names its kinds"
+            )));
         }
         let sight = answer::Sight::new(request.sight, request.hide_secret_overrides);
         answer::of(&rehearsal, &sight, request.limit as usize, &self.contents).await
