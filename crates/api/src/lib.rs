@@ -128,7 +128,7 @@ pub async fn run(settings: Settings, context: Context) -> anyhow::Result<()> {
     let pods = PodsServer::new(pods::Pods::new(api.clone()));
     let answers = SwitchboardServer::new(agents::Answers::new(relay.clone())).max_decoding_message_size(REPLY_LIMIT);
     let enrolment = AgentsServer::new(api.clone());
-    let reports = StatusAggregatorServer::new(relay.clone()).max_decoding_message_size(agents::REPORT_LIMIT);
+    let reports = StatusAggregatorServer::new(relay.clone()).max_decoding_message_size(berth_proto::REPORT_LIMIT);
     let mirror = MirrorServer::new(api).max_decoding_message_size(MESSAGE_LIMIT);
     let routes = Routes::new(InterceptedService::new(public, anyone.clone()))
         .add_service(InterceptedService::new(operator, tokens.gate(access::READERS)))

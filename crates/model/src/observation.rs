@@ -157,6 +157,24 @@ impl Observation {
         }
     }
 
+    /// Leaves out what members write, the largest first, until its JSON fits. Nothing else makes an honest one large.
+    pub fn abridge(&mut self, bytes: usize) {
+        fn size(value: &impl Serialize) -> usize {
+            serde_json::to_vec(value).expect("an observation has string keys").len()
+        }
+        let mut excess = size(self).saturating_sub(bytes);
+        let mut copies = Vec::from_iter(self.copies.iter_mut().map(|copy| (size(copy), copy)));
+        copies.sort_by_key(|(size, _)| std::cmp::Reverse(*size));
+        for (before, copy) in copies {
+            if excess == 0 {
+                break;
+            }
+            let copy = Arc::make_mut(copy);
+            (copy.status, copy.differences) = (None, None);
+            excess = excess.saturating_sub(before - size(copy));
+        }
+    }
+
     pub fn health(&self, main: &ObjectKey, carry: &[CarriedState]) -> BindingHealth {
         use CopyState::{Applied, Conflict, Drifted, Failed, Observed, Outranked};
         let main = self.copy(main);

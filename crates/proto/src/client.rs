@@ -20,6 +20,9 @@ use crate::v1::{
 /// The largest message: a full Apply, with room for its framing.
 pub const MESSAGE_LIMIT: usize = 260 << 20;
 
+/// The largest report that the API takes from a pull agent.
+pub const REPORT_LIMIT: usize = 32 << 20;
+
 /// HTTP/2 windows. They are fixed, since a connection is closed as abusive when it has more small messages unread than
 /// a 512th of its window. An adaptive one starts with room for 128, and one connection carries thousands of streams.
 pub const CONNECTION_WINDOW: u32 = 32 << 20;

@@ -11,7 +11,8 @@ mod replicas;
 mod survey;
 
 pub use client::{
-    Bearer, CONNECTION_WINDOW, Channel, Client, ConnectError, Connection, MESSAGE_LIMIT, STREAM_WINDOW, Switchboard,
+    Bearer, CONNECTION_WINDOW, Channel, Client, ConnectError, Connection, MESSAGE_LIMIT, REPORT_LIMIT, STREAM_WINDOW,
+    Switchboard,
 };
 pub use delivery::Bound;
 pub use objects::{key_of, parse_json, refusal, violations};

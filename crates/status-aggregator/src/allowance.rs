@@ -27,12 +27,9 @@ fn allowance(workload: Option<&Arc<Workload>>, cluster: &str) -> usize {
     workload.and_then(objects).map_or(0, |objects| BYTES_A_BINDING + objects * BYTES_AN_OBJECT)
 }
 
-/// The observation without what members write, which is all that can make an honest one large.
-fn abridged(text: &[u8]) -> Result<Vec<u8>, Status> {
+fn abridged(text: &[u8], bytes: usize) -> Result<Vec<u8>, Status> {
     let mut observation: Observation = parse_json("observation", text)?.unwrap_or_default();
-    for copy in observation.copies.iter_mut().map(Arc::make_mut) {
-        (copy.status, copy.differences) = (None, None);
-    }
+    observation.abridge(bytes);
     Ok(json(&observation))
 }
 
@@ -64,7 +61,7 @@ impl Allowances {
                 let allowed = allowance(row.value.as_ref(), &report.cluster);
                 if (1..size).contains(&allowed) {
                     tracing::warn!(cluster = report.cluster, workload = %row.key, allowed, "an observation is too large");
-                    observed.observation = abridged(&observed.observation).unwrap_or(observed.observation);
+                    observed.observation = abridged(&observed.observation, allowed).unwrap_or(observed.observation);
                 }
                 report.observations.extend((allowed > 0 && observed.observation.len() <= allowed).then_some(observed));
             }

@@ -27,8 +27,6 @@ use crate::{
 };
 
 pub const AGENT: &[Access] = &[Access::Agent];
-/// Several times what an agent sends at once.
-pub const REPORT_LIMIT: usize = 32 << 20;
 const JOIN_WITHIN_SECONDS: u32 = 3600;
 const LONGEST_UID: usize = 128;
 

@@ -23,6 +23,8 @@ use crate::inventory::{stale, trouble};
 /// An observation holds every item, so a binding with more than this many is not observed at each change of one.
 const LARGE: usize = 100;
 const QUIET_PER_ITEM: Duration = Duration::from_micros(200);
+/// Leaves room for the rest of its report. One that is refused is sent again for ever, and takes the heartbeat along.
+const OBSERVATION_BYTES: usize = berth_proto::REPORT_LIMIT / 2;
 
 enum Progress {
     Done,
@@ -41,7 +43,12 @@ fn encode(mut observation: Observation) -> (Stored, Vec<u8>) {
     observation.drop_unwieldy_statuses();
     let statuses = observation.copies.iter_mut().flat_map(|copy| &mut Arc::make_mut(copy).status);
     statuses.for_each(|status| status.sort_all_objects());
-    let json = serde_json::to_vec(&observation).expect("an observation has string keys");
+    let write = |observation: &Observation| serde_json::to_vec(observation).expect("an observation has string keys");
+    let mut json = write(&observation);
+    if json.len() > OBSERVATION_BYTES {
+        observation.abridge(OBSERVATION_BYTES);
+        json = write(&observation);
+    }
     (Stored { revision: observation.revision, digest: ContentHash::of_bytes(&json) }, json)
 }
 
@@ -323,4 +330,20 @@ impl Agent {
 
 fn is_deployment(key: &ObjectKey) -> bool {
     key.is("apps", "Deployment")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_observation_too_large_for_a_report_loses_only_its_largest_statuses() {
+        let copy = |bytes| Arc::new(CopyObservation { status: Some("x".repeat(bytes).into()), ..<_>::default() });
+        let copies = [10].into_iter().chain([2 << 20; 9]).map(copy).collect();
+        let (_, json) = encode(Observation { copies, ..Observation::default() });
+        assert!(json.len() <= OBSERVATION_BYTES);
+        let kept = serde_json::from_slice::<Observation>(&json).unwrap().copies;
+        assert_eq!((kept.len(), kept.iter().filter(|copy| copy.status.is_none()).count()), (10, 2));
+        assert!(kept[0].status.is_some());
+    }
 }
