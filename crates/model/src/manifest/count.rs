@@ -1,4 +1,4 @@
-//! Counting keys and values without keeping them, which refuses too many in a third of the time and no memory.
+//! Counting keys and values without keeping them, which refuses too many in half the time and no memory.
 
 use super::{
     File,

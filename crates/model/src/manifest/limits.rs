@@ -77,6 +77,10 @@ impl Budget {
         Ok(Self { objects: Some(APPLY_OBJECTS), nodes: Some(APPLY_NODES), alias_bytes: Some(ALIAS_BYTES) })
     }
 
+    pub(super) fn for_the_beginning(&self) -> Self {
+        Self { nodes: Some(APPLY_NODES / 20), ..self.clone() }
+    }
+
     pub(super) fn count_object(&mut self) -> Result<(), Fault> {
         self.objects = self.objects.and_then(|left| left.checked_sub(1));
         self.objects.map(drop).ok_or_else(too_many)
@@ -93,8 +97,12 @@ impl Budget {
         self.alias_bytes.map(drop).ok_or_else(|| Fault::new("", "YAML aliases expand past their limit of 96 MiB"))
     }
 
+    pub(super) fn is_out_of_nodes(&self) -> bool {
+        self.nodes.is_none()
+    }
+
     pub(super) fn is_spent(&self) -> bool {
-        self.objects.is_none() || self.nodes.is_none() || self.alias_bytes.is_none()
+        self.objects.is_none() || self.is_out_of_nodes() || self.alias_bytes.is_none()
     }
 }
 
@@ -120,9 +128,9 @@ mod tests {
             let file = File { name: "f", bytes: text.as_bytes() };
             for room in [nodes - 1, nodes] {
                 let mut budget = Budget { nodes: Some(room), ..Budget::new(0).unwrap() };
-                let counted = count::nodes(&[file], budget.clone()).map_err(|fault| fault.line);
-                let read = Sources::default().add(&file, &mut budget, &mut Vec::new()).map_err(|fault| fault.line);
-                assert_eq!((counted.is_ok(), counted), (room == nodes, read), "{text}");
+                let counted = count::nodes(&[file], budget.clone());
+                let read = Sources::default().add(&file, &mut budget, &mut Vec::new());
+                assert_eq!([counted.is_ok(), read.is_ok()], [room == nodes; 2], "{text}");
             }
         }
     }

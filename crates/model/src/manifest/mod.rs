@@ -61,11 +61,21 @@ struct Stream {
 pub fn read(files: &[File<'_>]) -> Result<(Vec<Manifest>, Sources), Vec<Fault>> {
     let mut budget = Budget::new(files.iter().map(|file| file.bytes.len()).sum()).map_err(|fault| vec![fault])?;
     if count::may_be_too_many(files) {
+        // Whatever follows an early fault must not delay its refusal.
+        let mut trial = budget.for_the_beginning();
+        let read = read_within(files, &mut trial);
+        if !trial.is_out_of_nodes() {
+            return read;
+        }
         count::nodes(files, budget.clone()).map_err(|fault| vec![fault])?;
     }
+    read_within(files, &mut budget)
+}
+
+fn read_within(files: &[File<'_>], budget: &mut Budget) -> Result<(Vec<Manifest>, Sources), Vec<Fault>> {
     let (mut manifests, mut sources, mut faults) = (Vec::new(), Sources::default(), Vec::new());
     for file in files {
-        if let Err(fault) = sources.add(file, &mut budget, &mut manifests) {
+        if let Err(fault) = sources.add(file, budget, &mut manifests) {
             faults.push(Fault { file: Some(file.name.to_owned()), ..fault });
             if budget.is_spent() {
                 break;

@@ -66,6 +66,14 @@ fn each_limit_is_refused_by_name() {
 }
 
 #[test]
+fn punctuation_that_suggests_too_many_values_changes_no_result() {
+    let marks = format!("---\na: '{}'\n", ":".repeat(1 << 20)).repeat(3);
+    assert_eq!(values(&marks).len(), 3);
+    assert_eq!(values(format!("{marks}---\nb: [{}]", "1,".repeat(260_000)))[3]["b"].as_array().unwrap().len(), 260_000);
+    assert!(refusal(format!("a: [}}\n{marks}")).starts_with("f:1: is not valid YAML"));
+}
+
+#[test]
 fn a_list_may_be_larger_than_one_object() {
     let item = format!("- a: {}\n", "x".repeat(1 << 20));
     assert_eq!(values(format!("kind: List\nitems:\n{}", item.repeat(4))).len(), 4);
