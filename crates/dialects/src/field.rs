@@ -22,7 +22,12 @@ impl<'a> Field<'a> {
 
     pub fn at(&self, name: &str) -> Self {
         let dot = if self.path.is_empty() { "" } else { "." };
-        Self { path: format!("{}{dot}{}", self.path, name.escape_debug()), faults: self.faults }
+        // Every field of every rule comes this way, and hardly any has something to escape.
+        let path = match name.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+            true => [&self.path, dot, name].concat(),
+            false => format!("{}{dot}{}", self.path, name.escape_debug()),
+        };
+        Self { path, faults: self.faults }
     }
 
     pub fn index(&self, index: usize) -> Self {

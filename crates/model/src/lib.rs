@@ -13,6 +13,7 @@ pub mod manifest;
 mod memory;
 mod observation;
 mod operations;
+mod parsed;
 mod progress;
 mod quantity;
 mod reading;

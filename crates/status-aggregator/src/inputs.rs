@@ -3,6 +3,7 @@
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
+    time::Duration,
 };
 
 use berth_kinds::Kind;
@@ -24,6 +25,7 @@ use crate::{
 };
 
 const CHUNK: usize = 500;
+const DELIVERY: Duration = Duration::from_millis(30);
 
 pub struct Inputs {
     pub view: View,
@@ -84,10 +86,18 @@ impl Inputs {
         self.operations.doubt();
     }
 
+    /// An edit is given a moment to reach the members. A status of it alone would be out of date at once, and would
+    /// take the database and the hub from the delivery.
     pub async fn changed(&mut self) {
+        let edited = async {
+            tokio::select! {
+                () = self.intents.changed() => {}
+                () = self.workloads.changed() => {}
+            }
+            tokio::time::sleep(DELIVERY).await;
+        };
         tokio::select! {
-            () = self.intents.changed() => {}
-            () = self.workloads.changed() => {}
+            () = edited => {}
             () = self.observations.changed() => {}
             () = self.operations.changed() => {}
             () = self.tokens.changed() => {}

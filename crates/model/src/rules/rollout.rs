@@ -25,7 +25,7 @@ pub struct Rollout {
     /// Each new revision goes through these in order. Every picked cluster must be in exactly one.
     #[serde(skip_serializing_if = "is_default")]
     pub stages: Vec<Stage>,
-    /// Go back to the revision before when a stage has been unhealthy for this long.
+    /// Go back to the last revision that passed the stages when one of them has been unhealthy for this long.
     #[serde(skip_serializing_if = "is_default")]
     pub rollback_after_seconds: Option<u32>,
     /// How long a copy whose health cannot be judged must have been applied before the rollout goes on.

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use berth_model::{
     Binding, Claim, ClusterFacts, ClusterState, Condition, ContentHash, CopyObservation, CopyState, Decision, Intent,
-    Item, ObjectKey, Observation, Rendering, Status, Subject, Target, Truth, Workload,
+    Item, ObjectKey, Observation, Reason, ReasonGroup, Rendering, Status, Subject, Target, Truth, Workload,
     rules::{ConditionOperator, ConditionTest, Rule, StatusMode, Taint, TaintEffect, TaintRuleSpec},
 };
 use jiff::Timestamp;
@@ -130,6 +130,18 @@ fn a_silent_cluster_stops_counting_and_is_named() {
     assert!(web.status.as_ref().unwrap().condition(Condition::READY).unwrap().message.starts_with("b: "));
     web.answer("b", Truth::True);
     assert_eq!(web.fold(), (Truth::True, 1, 1, 4));
+}
+
+#[test]
+fn a_cluster_that_does_not_serve_the_kind_is_named_with_the_version() {
+    let mut web = Web::ready();
+    let mut workload = Workload::clone(&web.view.workloads[&key()]);
+    let skewed = ReasonGroup { reason: Reason::NotServed("apps/v1/Deployment".into()), clusters: vec!["old".into()] };
+    workload.decision.reasons.groups.push(skewed);
+    web.view.set_workload(&key(), Some(Arc::new(workload)));
+    assert_eq!(web.fold().0, Truth::True);
+    let scheduled = web.status.as_ref().unwrap().condition(Condition::SCHEDULED).unwrap();
+    assert_eq!(scheduled.message, "old does not serve apps/v1/Deployment");
 }
 
 #[test]
