@@ -126,7 +126,7 @@ async fn serve(args: Args) -> Result<!> {
     };
     let fleet = Fleet::start(options).await?;
     let is_default = offer_config(&fleet);
-    let connection = berth_proto::Connection::new(fleet.api_url(), fleet.ca()?.as_bytes(), &fleet.admin_token()?)?;
+    let connection = fleet.admin()?;
     let (relay, link, terms) = crate::dashboard::local(&connection).await?;
     tokio::spawn(relay.serve());
     let plural = if args.members == 1 { "" } else { "s" };

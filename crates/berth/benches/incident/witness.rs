@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use berth_model::{Condition, ObjectKey};
-use berth_proto::{Client, Connection, v1};
+use berth_proto::{Client, v1};
 use berth_sandbox::Fleet;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio_util::task::AbortOnDropHandle;
@@ -12,7 +12,7 @@ use crate::{CLIENTS, GROUP, KIND, TARGET};
 const PATIENCE_MILLIS: u32 = 30 * 60 * 1000;
 
 pub fn connect(fleet: &Fleet) -> Result<Client> {
-    Ok(Connection::new(fleet.api_url(), fleet.ca()?.as_bytes(), &fleet.admin_token()?)?.berth())
+    Ok(fleet.admin()?.berth())
 }
 
 fn key(name: &str) -> v1::Key {

@@ -33,7 +33,7 @@ impl Rig {
     pub async fn start(members: usize, hub: bool, replicas: usize) -> Result<Self> {
         let options = Options { members, hub, replicas, bare: true, ..Options::new(env!("CARGO_BIN_EXE_berth")) };
         let fleet = Fleet::start(options).await?;
-        let admin = Connection::new(fleet.api_url(), fleet.ca()?.as_bytes(), &fleet.admin_token()?)?;
+        let admin = fleet.admin()?;
         let session = admin.sessions().sign_in(v1::SignInRequest::default()).await?.into_inner();
         Ok(Self { admin, cookie: format!("__Host-berth={}", session.secret), fleet })
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result};
 use berth_model::ObjectKey;
-use berth_proto::{Client, Connection, v1};
+use berth_proto::{Client, v1};
 use berth_sandbox::Fleet;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use itertools::Itertools;
@@ -38,7 +38,7 @@ impl Editor {
             let config = watcher::Config::default().fields(&format!("metadata.name={NAME}"));
             watcher(Api::all(fleet.member(member).client()), config).applied_objects().boxed()
         };
-        let client = Connection::new(fleet.api_url(), fleet.ca()?.as_bytes(), &fleet.admin_token()?)?.berth();
+        let client = fleet.admin()?.berth();
         let mut editor = Self { client, version: 0, watches: MEMBERS.map(watch).into() };
         let spec = json!({"select": [{"apiVersion": "v1", "kind": "ConfigMap"}], "clusters": [{}]});
         let placement = json!({"apiVersion": "berth.dev/v1alpha1", "kind": "ClusterPlacement", "metadata": {"name": NAME}, "spec": spec});

@@ -37,7 +37,7 @@ pub struct History {
 pub struct Rollback {
     #[command(flatten)]
     selection: Selection,
-    /// The revision, as `berth history` numbers it [default: the one before]
+    /// The revision, as `berth history` numbers it [default: the one before, or the last that passed the stages]
     #[arg(long, visible_alias = "to-revision", value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     to: Option<u64>,
     #[command(flatten)]

@@ -3,7 +3,7 @@
 use std::{fs, time::Duration};
 
 use berth_model::manifest::{APPLY_BYTES, APPLY_OBJECTS, OBJECT_BYTES};
-use berth_proto::{Connection, v1};
+use berth_proto::v1;
 use berth_sandbox::{Fleet, Options};
 use tokio::process::Command;
 
@@ -25,6 +25,10 @@ fn bomb() -> String {
     format!("a0: &a0 x\n{laughs}")
 }
 
+fn dense() -> String {
+    format!("---\na: [{}]\n", "{a: 0},".repeat(300_000)).repeat(100)
+}
+
 fn holding(bytes: usize) -> String {
     format!("{}data: {{a: {}}}\n", config_map("a"), "x".repeat(bytes))
 }
@@ -41,10 +45,10 @@ fn cases() -> Vec<Case> {
     ];
     // Much must be read before these pass their limits, which takes a debug build minutes.
     if IS_OPTIMIZED || std::env::var_os("BERTH_LARGEST").is_some() {
-        let dense = || format!("---\na: [{}]\n", "{a: 0},".repeat(300_000)).repeat(100);
         cases.extend([
             case("a huge object", || holding(APPLY_BYTES - 100), "3 MiB"),
             case("a padded alias bomb", || bomb() + &"#".repeat(APPLY_BYTES - 1000), "aliases expand past"),
+            case("an alias bomb before dense objects", || bomb() + &dense(), "aliases expand past"),
             Case { name: "dense objects", text: dense, limit: "5,000,000 keys", time: 5 * SECOND },
         ]);
     }
@@ -77,7 +81,7 @@ async fn the_command_line_refuses_input_past_each_limit_under_a_memory_cap() {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_api_refuses_input_past_each_limit_within_the_memory_cap() {
     let fleet = Fleet::start(Options { members: 0, hub: false, ..Options::new(BERTH) }).await.unwrap();
-    let connection = Connection::new(fleet.api_url(), fleet.ca().unwrap().as_bytes(), &fleet.admin_token().unwrap());
+    let connection = fleet.admin();
     let (mut client, api) = (connection.unwrap().berth(), fleet.process("api"));
     for Case { name, text, limit, time } in cases() {
         let files = vec![v1::File::text("f", text())];

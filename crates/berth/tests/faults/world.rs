@@ -76,7 +76,7 @@ impl World {
             ..Options::new(berth)
         };
         let fleet = Fleet::start(options).await.unwrap();
-        let api = Connection::new(fleet.api_url(), fleet.ca().unwrap().as_bytes(), &fleet.admin_token().unwrap());
+        let api = fleet.admin();
         let history = Arc::<Mutex<History>>::default();
         let watch = |(member, kind)| witness::watch(fleet.member(member).client(), member, kind, history.clone());
         let _witnesses = iproduct!(MEMBERS, COPIED).map(watch).collect();

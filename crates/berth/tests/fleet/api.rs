@@ -1,7 +1,6 @@
 //! The public API's own promises.
 
 use berth_proto::{
-    Connection,
     v1::{self, applied::Outcome, wait_request::Until},
     violations,
 };
@@ -61,7 +60,7 @@ fn a_call_without_the_right_token_is_refused() {
         for (token, code) in
             [("", Code::Unauthenticated), ("guess", Code::Unauthenticated), (&service, Code::PermissionDenied)]
         {
-            let connection = Connection::new(rig.fleet.api_url(), rig.fleet.ca().unwrap().as_bytes(), token).unwrap();
+            let connection = rig.fleet.connect(token).unwrap();
             assert_eq!(connection.berth().list(v1::ListRequest::default()).await.unwrap_err().code(), code);
         }
     });

@@ -128,7 +128,7 @@ pub async fn until_cluster_says(rig: &Rig, cluster: &str, words: &str) {
 }
 
 pub fn connect(rig: &Rig, token: &str) -> Connection {
-    Connection::new(rig.fleet.api_url(), rig.fleet.ca().unwrap().as_bytes(), token).unwrap()
+    rig.fleet.connect(token).unwrap()
 }
 
 async fn snapshot(agent: &Connection, cluster: &str) -> Result<v1::BindingsResponse, Status> {

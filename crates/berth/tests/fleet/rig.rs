@@ -109,8 +109,7 @@ pub struct Rig {
 
 impl Rig {
     pub fn new(fleet: Arc<Fleet>, namespace: &str) -> Self {
-        let connection =
-            Connection::new(fleet.api_url(), fleet.ca().unwrap().as_bytes(), &fleet.admin_token().unwrap());
+        let connection = fleet.admin();
         Self { fleet, namespace: namespace.into(), connection: connection.unwrap() }
     }
 
@@ -131,7 +130,7 @@ impl Rig {
 
     /// The same, for the holder of another token.
     pub fn holding(&self, token: &str) -> Self {
-        let connection = Connection::new(self.fleet.api_url(), self.fleet.ca().unwrap().as_bytes(), token).unwrap();
+        let connection = self.fleet.connect(token).unwrap();
         Self { fleet: self.fleet.clone(), namespace: self.namespace.clone(), connection }
     }
 

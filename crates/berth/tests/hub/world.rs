@@ -150,7 +150,7 @@ impl World {
     pub async fn start_with(members: usize, bare: bool) -> Self {
         let options = Options { members, bare, ..Options::new(env!("CARGO_BIN_EXE_berth")) };
         let fleet = Fleet::start(options).await.unwrap();
-        let api = Connection::new(fleet.api_url(), fleet.ca().unwrap().as_bytes(), &fleet.admin_token().unwrap());
+        let api = fleet.admin();
         let (hub, member) = (Server(fleet.hub().client()), Server(fleet.member("member-1").client()));
         let world = Self { fleet, hub, member, api: api.unwrap(), flushes: AtomicU32::new(0) };
         world.prepare_flush().await;

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use berth_proto::Connection;
 use berth_service::credentials::{ADMIN_TOKEN, CA};
 use futures::future::try_join_all;
 
@@ -147,6 +148,15 @@ impl Fleet {
 
     pub fn admin_token(&self) -> Result<String> {
         self.credentials.read(ADMIN_TOKEN)
+    }
+
+    /// A connection to the API with this token.
+    pub fn connect(&self, token: &str) -> Result<Connection> {
+        Ok(Connection::new(self.api_url(), self.ca()?.as_bytes(), token)?)
+    }
+
+    pub fn admin(&self) -> Result<Connection> {
+        self.connect(&self.admin_token()?)
     }
 
     pub fn credentials_dir(&self) -> &Path {
