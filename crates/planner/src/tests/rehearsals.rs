@@ -238,6 +238,28 @@ fn play(seed: u64) -> BTreeSet<String> {
 }
 
 #[test]
+fn an_edit_that_could_test_a_guess_at_an_overrides_values_is_known() {
+    let labelling = |name, select: Value| {
+        let edits = json!([{"labels": {"op": "add", "values": {"edited": "secret"}}}]);
+        let rules = json!([{"clusters": [{"labels": {"open": "yes"}}], "edits": edits}]);
+        rule("Override", name, json!({"select": select, "rules": rules}))
+    };
+    let probes = |select: &Value, edit: Value| {
+        let mut sim = Sim::new(&["a"]);
+        sim.put(rule("Cluster", "a", json!({})).labelled("open", "yes")).put(labelling("hidden", select.clone()));
+        sim.put(deployment("web", 1)).apply(placement("p", &[], json!({})));
+        let key = edit.key();
+        sim.rehearse(50, |sim| _ = sim.put(edit)).probed_override(&[key]).is_some()
+    };
+    let (all, pods) = (json!([]), json!([{"kind": "Deployment"}]));
+    for edit in [labelling("hidden", pods.clone()), labelling("other", pods.clone()), rule("Cluster", "a", json!({}))] {
+        assert!(probes(&all, edit.clone()), "{edit}");
+        assert!(!probes(&pods, edit.clone()) && !probes(&json!([{"kind": "Secret"}]), edit.clone()), "{edit}");
+    }
+    assert!(!probes(&all, deployment("web", 2).with_image("app:2")) && !probes(&all, deployment("new", 1)));
+}
+
+#[test]
 fn for_random_edits_the_rehearsal_equals_what_then_happens() {
     let played = Vec::from_iter((0..HISTORIES).map(|seed| std::panic::catch_unwind(|| play(seed)).map_err(|_| seed)));
     assert_eq!(Vec::from_iter(played.iter().filter_map(|it| it.as_ref().err())), [&0; 0], "these seeds fail");
