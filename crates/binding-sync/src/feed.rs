@@ -9,6 +9,7 @@ use berth_service::{
     Backoff,
     trace::{Cause, Spans},
 };
+use futures::{Stream, TryStreamExt};
 use quick_cache::sync::Cache;
 use tokio::sync::{mpsc, watch};
 use tonic::Status;
@@ -53,9 +54,18 @@ impl Feed<'_> {
         backoff: &mut Backoff,
     ) -> Result<(), Status> {
         let request = v1::BindingsRequest { cluster: self.cluster.to_owned(), with_contents: false };
-        let mut stream = scheduler.scheduler().bindings(request).await?.into_inner();
+        self.gather(scheduler.scheduler().bindings(request).await?.into_inner(), credentials, backoff).await
+    }
+
+    /// Only a message with a cursor completes a batch. A part of a snapshot would have the agent forget the rest.
+    async fn gather(
+        &self,
+        mut messages: impl Stream<Item = Result<v1::BindingsResponse, Status>> + Unpin,
+        credentials: &watch::Sender<Option<v1::Credentials>>,
+        backoff: &mut Backoff,
+    ) -> Result<(), Status> {
         let mut batch = Batch { snapshot: true, ..Batch::default() };
-        while let Some(message) = stream.message().await? {
+        while let Some(message) = messages.try_next().await? {
             // One that finds no room goes unanswered, which its asker is told.
             message.questions.iter().for_each(|id| drop(self.questions.try_send(id.clone())));
             if !batch.snapshot && !message.forgotten.is_empty() {
@@ -154,4 +164,37 @@ fn compile(content: &Content) -> Option<Kind> {
         tracing::warn!(rule = %content.hash(), "a kind's rule cannot be compiled, so the usual conventions apply");
     }
     kind
+}
+
+#[cfg(test)]
+mod tests {
+    use berth_model::{Binding, ObjectKey};
+
+    use super::*;
+
+    /// How many bindings each snapshot has that reaches the agent, of a stream that breaks after these messages.
+    async fn snapshots(cursors: &[Option<Revision>]) -> Vec<usize> {
+        let message = |(number, cursor): (usize, &Option<Revision>)| {
+            let id = ObjectKey::new("apps", "Deployment", "shop", &format!("web-{number}"));
+            let bindings = vec![Bound::new(id, Binding::default(), None).into()];
+            Ok(v1::BindingsResponse { bindings, cursor: *cursor, ..Default::default() })
+        };
+        let messages = cursors.iter().enumerate().map(message).chain([Err(Status::unavailable("cut"))]);
+        let (agent, mut inputs) = mpsc::channel(8);
+        let contents = Contents::new(|_| std::future::ready(Ok(Vec::new())));
+        let (questions, epoch) = (mpsc::channel(1).0, watch::Sender::new(0));
+        let feed = Feed { cluster: "a", contents: &contents, agent: &agent, questions, epoch };
+        feed.gather(futures::stream::iter(messages), &watch::Sender::new(None), &mut Backoff::new()).await.unwrap_err();
+        let size = |input| match input {
+            Input::Batch(batch) if batch.snapshot => Some(batch.bindings.len()),
+            _ => None,
+        };
+        std::iter::from_fn(|| inputs.try_recv().ok()).filter_map(size).collect()
+    }
+
+    #[tokio::test]
+    async fn a_snapshot_reaches_the_agent_whole_or_not_at_all() {
+        assert_eq!(snapshots(&[None, None]).await, [0; 0]);
+        assert_eq!(snapshots(&[None, None, Some(7), Some(8)]).await, [3]);
+    }
 }
