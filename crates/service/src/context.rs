@@ -106,9 +106,12 @@ where
     logs::start()?;
     metrics::start(name);
     let _export = Export::start(name)?;
-    // Tokio would carry on without a task that panicked, leaving a service that looks well and does half its job.
-    std::panic::set_hook(Box::new(|panic| {
-        if berth_model::is_contained() {
+    // Tokio would carry on without a task that panicked, leaving a service that looks well and does half its job. Once
+    // the service has ended that is no matter, and sqlx does panic if the runtime stops while it connects.
+    let ended = CancellationToken::new();
+    let _running = ended.clone().drop_guard();
+    std::panic::set_hook(Box::new(move |panic| {
+        if berth_model::is_contained() || ended.is_cancelled() {
             return;
         }
         tracing::error!(%panic, backtrace = %std::backtrace::Backtrace::capture(), "stopping after a panic");
