@@ -10,11 +10,13 @@ use crate::Fault;
 
 /// A guess from the punctuation. A wrong one costs only time, since reading counts too.
 pub(super) fn may_be_too_many(files: &[File<'_>]) -> bool {
-    let nodes = |file: &File<'_>| {
-        let count = |mark| memchr::memchr_iter(mark, file.bytes).count();
-        2 * count(b':') + count(b',') + count(b'-')
-    };
-    files.iter().map(nodes).sum::<usize>() > APPLY_NODES
+    let mut nodes = 0;
+    files.iter().any(|file| {
+        memchr::memchr3_iter(b':', b',', b'-', file.bytes).any(|at| {
+            nodes += if file.bytes[at] == b':' { 2 } else { 1 };
+            nodes > APPLY_NODES
+        })
+    })
 }
 
 /// Any other fault is left for reading to find.

@@ -33,7 +33,7 @@ pub(super) fn streams(file: &str, damaged: bool) -> impl Iterator<Item = Text<'_
             text.yaml = escape_unprintable(part);
         } else {
             // Files that were joined with `---` still have their byte-order marks.
-            if part.contains("\n\u{feff}") {
+            if memchr::memmem::find(part.as_bytes(), "\n\u{feff}".as_bytes()).is_some() {
                 text.yaml = part.replace("\n\u{feff}", "\n").into();
             }
             text.hide_dashes();
@@ -59,7 +59,9 @@ impl Text<'_> {
             begins("ufdd0") || begins("u0000fdd0")
         };
         let is_taken = |yaml: &str| yaml.contains(DASH) || yaml.split('\\').skip(1).any(is_escape);
-        if lone.iter().any(|dash| self.yaml.contains(dash)) && !is_taken(&self.yaml) {
+        // One pass, since the text may have 256 MiB and be refused at its first line.
+        let is_lone = |at: usize| lone.iter().any(|dash| self.yaml[at..].starts_with(dash));
+        if memchr::memchr_iter(b'-', self.yaml.as_bytes()).any(is_lone) && !is_taken(&self.yaml) {
             for dash in lone {
                 self.yaml = self.yaml.replace(dash, &format!("{DASH}{}", &dash[1..])).into();
             }

@@ -66,12 +66,21 @@ pub struct Judge<'a> {
     pub stamp: Stamp,
     /// The bytes that each cluster's lists may take.
     pub allowance: usize,
+    /// And those of one in trouble, besides.
+    pub allowance_for_trouble: usize,
+}
+
+/// Whether it may have failures or differences to list.
+pub fn is_in_trouble(cluster: &SetCluster) -> bool {
+    let mut copies = cluster.observation.iter().flat_map(|observation| &observation.copies);
+    copies.any(|copy| copy.state != CopyState::Applied || !copy.healthy || copy.differences.is_some())
 }
 
 impl Judge<'_> {
     pub fn picked(&self, cluster: &SetCluster, target: &Target, previous: &Value) -> ClusterStatus {
         let mut status = ClusterStatus { cluster_name: cluster.name.clone(), ..ClusterStatus::default() };
-        let mut allowance = Allowance(self.allowance);
+        let mut allowance =
+            Allowance(self.allowance + usize::from(is_in_trouble(cluster)) * self.allowance_for_trouble);
         status.conditions.add("Scheduled", Truth::True, "Scheduled", "");
         if self.delivery(cluster.name, target, &mut status) {
             let copies = self.copies(cluster);

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    cluster::{ClusterStatus, EXTERNAL, Judge, NO_OVERRIDE, OUTRANKED},
+    cluster::{ClusterStatus, EXTERNAL, Judge, NO_OVERRIDE, OUTRANKED, is_in_trouble},
     conditions::{Condition, Conditions, Stamp, previous, refusal},
     index,
     objects::{Allowance, Identifier},
@@ -86,7 +86,10 @@ impl PlacementStatus {
             .map(|entry| (entry["clusterName"].as_str().unwrap_or_default(), entry))
             .collect();
         let before = |name: &str| before.get(name).copied().unwrap_or(&Value::Null);
-        let judge = Judge { workload, stamp, allowance: DETAIL_BYTES / targets.len().clamp(1, MOST_CLUSTERS) };
+        let troubled = clusters.iter().filter(|it| targets.contains_key(it.name) && is_in_trouble(it)).count();
+        let [allowance, allowance_for_trouble] =
+            [targets.len(), troubled].map(|sharers| DETAIL_BYTES / 2 / sharers.clamp(1, MOST_CLUSTERS));
+        let judge = Judge { workload, stamp, allowance, allowance_for_trouble };
         let mut picked: Vec<_> = (clusters.iter())
             .filter_map(|cluster| Some(judge.picked(cluster, targets.get(cluster.name)?, before(cluster.name))))
             .collect();

@@ -182,6 +182,15 @@ fn a_large_set_in_trouble_on_a_large_fleet_fits_the_hub() {
 }
 
 #[test]
+fn one_cluster_in_trouble_on_a_large_fleet_has_room_for_its_whole_list() {
+    let mut fleet = Fleet::new("", 200, 100);
+    for copy in fleet.observations.get_mut("c0").unwrap().copies.iter_mut().map(Arc::make_mut) {
+        (copy.state, copy.message) = (CopyState::Failed, "forbidden".into());
+    }
+    assert_eq!(fleet.status()["placementStatuses"][0]["failedPlacements"].as_array().unwrap().len(), 100);
+}
+
+#[test]
 fn a_run_says_what_it_waits_for_and_asks_for_its_approval() {
     let stage = Stage { name: "canary".into(), approve_after: true, ..Stage::default() };
     let clusters = vec![ClusterProgress { cluster: "c0".into(), started: Some(at(0)), finished: None }];
