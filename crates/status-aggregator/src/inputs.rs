@@ -119,9 +119,11 @@ impl Inputs {
                 self.untold.insert(Seen { cluster: row.key, workload: None });
             }
         }
+        let mut reported = Vec::new();
         if let Some(changes) = self.observations.read().await? {
             let is_news = !changes.snapshot;
             for row in changes.against(|| self.seen().collect_vec()) {
+                reported.extend(row.cause.and_then(|cause| Some((row.key.workload.clone()?, cause))));
                 self.take_sighting(row, is_news);
             }
         }
@@ -148,6 +150,8 @@ impl Inputs {
                 self.view.set_agent_token(row.key, row.value.and_then(|token| token.cluster().map(Into::into)));
             }
         }
+        // A report is read before the edit that led to it, but is the later step of their trace.
+        reported.into_iter().for_each(|(id, cause)| self.causes.note(id, cause));
         self.tell_scheduler();
         Ok(())
     }
